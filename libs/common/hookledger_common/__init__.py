@@ -1,0 +1,1 @@
+"""What the four services share: events, configuration and the Kafka runtime."""

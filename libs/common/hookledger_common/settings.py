@@ -1,0 +1,74 @@
+"""Every service's settings. Each field is the variable `HOOKLEDGER_<NAME>`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+MIB = 1024 * 1024
+
+
+def _split(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HOOKLEDGER_", env_ignore_empty=True, str_strip_whitespace=True, frozen=True
+    )
+
+    host: str = Field("127.0.0.1", description="Address to listen on.")
+    port: int = Field(8071, ge=1, le=65535, description="Port for the API, health and metrics.")
+    admin_token: SecretStr = Field(min_length=1, description="The operator's bearer token.")
+    encryption_key: SecretStr = Field(
+        min_length=32, description="Random text that encrypts the `config` topic."
+    )
+    peers: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field(
+        [], description="Base URLs of services whose health and metrics this one includes."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    kafka_bootstrap: str = Field(description="Kafka brokers, as `host:port,host:port`.")
+    topic_prefix: str = Field(
+        "hookledger",
+        pattern=r"^[A-Za-z0-9._-]+$",
+        description="Starts the name of each topic and consumer group.",
+    )
+    partitions: int = Field(12, ge=1, description="Partitions of each new topic but `config`.")
+    replicas: int = Field(3, ge=1, description="Replicas of each new topic.")
+    session_timeout_seconds: float = Field(
+        10, gt=0, description="How long a silent replica keeps its partitions."
+    )
+    mongo_url: SecretStr = Field(description="MongoDB connection string.")
+    mongo_database: str = "hookledger"
+    retention_days: int = Field(14, ge=1, description="Kafka keeps records three days longer.")
+
+    allow_network: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_split)] = Field(
+        [], description="Private networks that deliveries may reach, such as `127.0.0.0/8`."
+    )
+    ca_file: Path | None = Field(
+        None, description="Certificate authorities that receivers are checked against."
+    )
+    dns_servers: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field(
+        [], description="Name servers for receivers' hosts, in place of the system's."
+    )
+
+    max_payload_bytes: int = Field(MIB, ge=1)
+    max_json_depth: int = Field(128, ge=1)
+    max_batch_messages: int = Field(1000, ge=1)
+    max_batch_bytes: int = Field(16 * MIB, ge=1)
+    max_url_bytes: int = Field(8192, ge=1)
+    max_endpoints_per_app: int = Field(1000, ge=1)
+
+
+class StartupError(Exception):
+    """A service cannot start. The message is for the operator, and gives the fix."""
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"HOOKLEDGER_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise StartupError("Check these settings. " + "; ".join(faults)) from None

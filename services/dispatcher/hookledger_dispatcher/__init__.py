@@ -1,0 +1,1 @@
+"""Sends deliveries and records every attempt."""

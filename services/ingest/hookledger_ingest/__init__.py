@@ -1,0 +1,1 @@
+"""The write API and the consumer of the `requests` topic."""

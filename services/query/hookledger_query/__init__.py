@@ -1,0 +1,1 @@
+"""Projects the log into MongoDB and serves the read API."""

@@ -1,0 +1,1 @@
+"""Holds waiting deliveries on disk and releases them when they are due."""

@@ -1,0 +1,1 @@
+"""Servers, receivers and helpers that the tests share."""
