@@ -1,0 +1,141 @@
+"""What the API returns."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+
+class Model(BaseModel):
+    """Ignores fields it does not know, so that a newer server works with an older client."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, frozen=True)
+
+
+Row = TypeVar("Row", bound=Model)
+
+
+class Page(Model, Generic[Row]):
+    data: list[Row]
+    iterator: str | None = None
+    done: bool
+
+
+class App(Model):
+    id: str
+    uid: str | None = None
+    name: str
+    metadata: dict[str, str] = {}
+    policy: str | None = None
+    created_at: datetime
+    updated_at: datetime
+
+
+class Endpoint(Model):
+    id: str
+    uid: str | None = None
+    name: str | None = None
+    kind: str
+    url: str | None = None
+    description: str = ""
+    metadata: dict[str, str] = {}
+    disabled: bool
+    paused: bool
+    event_types: list[str] | None = None
+    channels: list[str] | None = None
+    contexts: list[str] | None = None
+    policy: str | None = None
+    timeout_seconds: float
+    expected_status: list[int] | None = None
+    max_concurrency: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class Policy(Model):
+    name: str
+    delays_seconds: list[float]
+    retry_client_errors: bool
+    built_in: bool
+
+
+class Message(Model):
+    id: str
+    event_type: str
+    event_id: str | None = None
+    payload: Any
+    channels: list[str] | None = None
+    tags: list[str] | None = None
+    context: str | None = None
+    timestamp: datetime
+
+
+class BatchResult(Model):
+    """One message of a batch: its `id` if it was accepted, else `code` and `detail`."""
+
+    id: str | None = None
+    code: str | None = None
+    detail: Any = None
+
+
+class Attempt(Model):
+    id: str
+    msg_id: str
+    endpoint_id: str
+    delivery_id: str
+    endpoint_name: str | None = None
+    event_type: str
+    number: int
+    trigger: Literal["initial", "policy", "manual"]
+    outcome: Literal["delivered", "retrying", "failed"]
+    reason: str | None = None
+    error: str | None = None
+    url: str | None = None
+    response_status_code: int | None = None
+    response: str | None = None
+    response_headers: list[tuple[str, str]] = []
+    duration_ms: float | None = None
+    payload_hash: str | None = None
+    timestamp: datetime
+
+
+class Delivery(Model):
+    id: str
+    app_id: str
+    msg_id: str
+    endpoint_id: str
+    event_type: str
+    kind: str
+    url: str | None = None
+    status: Literal["pending", "success", "failed"]
+    reason: str | None = None
+    hint: str | None = None
+    attempt_count: int
+    max_attempts: int
+    next_attempt_at: datetime | None = None
+    slow: bool
+    test: bool
+    created_at: datetime
+
+
+class DeliveryDetail(Delivery):
+    attempts: list[Attempt]
+
+
+class Counts(Model):
+    total: int
+    success: int
+    failed: int
+    pending: int
+
+
+class Summary(Counts):
+    by_kind: dict[str, Counts]
+
+
+class Health(Model):
+    """Each check maps to None when it passes, and otherwise to what is wrong."""
+
+    ok: bool
+    checks: dict[str, str | None]
