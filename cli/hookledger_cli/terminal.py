@@ -1,0 +1,42 @@
+"""What a long-running command says to the operator, and how it hears a request to stop."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def say(text: str) -> None:
+    # A closed terminal or pipe must not cut an orderly stop short.
+    with suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
+
+
+def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
+    """Run `work` in a new event loop. None if a signal ended it.
+
+    SIGINT, SIGTERM or SIGHUP cancels it once. Only Ctrl-C cancels it again, which the supervisor
+    takes as an order to kill: shells and process managers repeat the other two by themselves.
+    """
+
+    async def guarded() -> T | None:
+        task = asyncio.create_task(work)
+
+        def cancel(number: signal.Signals) -> None:
+            if number == signal.SIGINT or not task.cancelling():
+                task.cancel()
+
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As `nohup` leaves it.
+            numbers.append(signal.SIGHUP)
+        for number in numbers:
+            asyncio.get_running_loop().add_signal_handler(number, cancel, number)
+        with suppress(asyncio.CancelledError):
+            return await task
+        return None
+
+    return asyncio.run(guarded())
