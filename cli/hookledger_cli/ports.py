@@ -26,3 +26,9 @@ def require_free(host: str, port: int, *, flag: str) -> None:
                 f"Port {port} is in use. Free it, or choose another with {flag}."
             ) from None
         raise StartupError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def base_url(host: str, port: int) -> str:
+    """Where a client on this machine finds a server that listens on `host`."""
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

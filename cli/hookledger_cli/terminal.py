@@ -25,10 +25,13 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
 
     async def guarded() -> T | None:
         task = asyncio.create_task(work)
+        signalled = False
 
         def cancel(number: signal.Signals) -> None:
-            if number == signal.SIGINT or not task.cancelling():
+            nonlocal signalled
+            if number == signal.SIGINT or not signalled:
                 task.cancel()
+            signalled = True
 
         numbers = [signal.SIGINT, signal.SIGTERM]
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As `nohup` leaves it.
