@@ -1,0 +1,1 @@
+"""Measures a webhook sender from the outside. Run `python -m benchmarks --help`."""
