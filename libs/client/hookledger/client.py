@@ -36,6 +36,8 @@ class Hookledger:
             base_url=url.rstrip("/") + "/api/v1",
             headers={"authorization": f"Bearer {token}"},
             timeout=timeout_seconds,
+            # A proxy named in the environment would reach its own loopback, not ours.
+            mounts={"all://localhost": None, "all://127.0.0.1": None},
         )
 
     async def __aenter__(self) -> Self:
