@@ -57,6 +57,43 @@ def up(
 
 
 @app.command()
+def demo(
+    once: Annotated[
+        bool,
+        typer.Option(
+            "--once",
+            envvar="HOOKLEDGER_ONCE",
+            help="Check what arrived against the ledger, and exit.",
+        ),
+    ] = False,
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="HOOKLEDGER_DEMO_DATA_DIR",
+            help="Where the demo's data is kept, apart from that of up.",
+            show_default="~/.local/share/hookledger-demo",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            envvar="HOOKLEDGER_PORT",
+            min=1,
+            max=65535,
+            help="Port for the API.",
+            show_default="8071, or a free one",
+        ),
+    ] = None,
+) -> None:
+    """Run everything with a sample app, and show webhooks being delivered and retried."""
+    from hookledger_cli.datadir import default_data_dir
+    from hookledger_cli.demo import demo
+
+    if not demo(data_dir or default_data_dir("hookledger-demo"), port, once=once):
+        raise typer.Exit(1)
+
+
+@app.command()
 def serve(
     name: Annotated[
         Literal["ingest", "dispatcher", "retry-scheduler", "query"],
