@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import sys
 import time
@@ -24,6 +25,7 @@ _JAVA_SERIES = "21"
 CONDA_SPECS = (f"mongodb {_MONGODB_SERIES}.*", f"openjdk {_JAVA_SERIES}.*", "maven 3.9.*")
 COMPLETE = ".complete"
 _STALL_SECONDS = 300
+_URL_BEFORE_FILE_NAME = re.compile(r"\S+://\S+/")
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ async def _download(what: str, program: Program) -> Child:
         while child.running:
             if (line := child.last_line()) != shown:
                 shown, shown_at = line, time.monotonic()
-                status.update(Text(line.rpartition("/")[2] if "://" in line else line))
+                status.update(Text(_URL_BEFORE_FILE_NAME.sub("", line)))
             elif time.monotonic() - shown_at > _STALL_SECONDS:
                 raise _failure(what, f"nothing arrived for {_STALL_SECONDS} s", program.log)
             await asyncio.sleep(POLL_SECONDS)
