@@ -19,6 +19,8 @@ _JAVA_OPTIONS = (
     "-Xms64m",
     "-Xmx512m",
     "-Xmn32m",
+    # Kafka shares a few cores with the services. At their request rates, collector threads and
+    # the optimising compiler cost more CPU than they save.
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
@@ -53,6 +55,7 @@ group.min.session.timeout.ms=2000
 # After a kill, the broker cannot register until its old session has run out.
 broker.session.timeout.ms=3000
 broker.heartbeat.interval.ms=250
+# No sync twice a second while idle.
 metadata.max.idle.interval.ms=0
 
 num.network.threads=2
