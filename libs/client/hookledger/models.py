@@ -114,6 +114,8 @@ class Delivery(Model):
     attempt_count: int
     max_attempts: int
     next_attempt_at: datetime | None = None
+    response_status_code: int | None = None
+    duration_ms: float | None = None
     slow: bool
     test: bool
     created_at: datetime
@@ -124,13 +126,13 @@ class DeliveryDetail(Delivery):
 
 
 class Counts(Model):
-    total: int
     success: int
     failed: int
     pending: int
 
 
 class Summary(Counts):
+    total: int
     by_kind: dict[str, Counts]
 
 
