@@ -8,32 +8,35 @@ KEPT_BYTES = 16 * 1024
 class ResponseReader:
     """Reusable. `on_header` and `on_body` run inside libcurl, so they must never raise."""
 
-    __slots__ = ("_body", "_headers", "_in_block", "_informational", "headers_ended")
+    __slots__ = ("_body", "_headers", "_in_block", "has_final_status")
 
     def __init__(self) -> None:
         self._headers = bytearray()
         self._body = bytearray()
         self.reset()
 
+    @property
+    def headers_ended(self) -> bool:
+        return self.has_final_status and not self._in_block
+
     def reset(self) -> None:
         self._headers.clear()
         self._body.clear()
-        self._in_block = self._informational = self.headers_ended = False
+        self._in_block = self.has_final_status = False
 
     def on_header(self, line: bytes) -> None:
         """Takes one whole line. libcurl has already joined a folded header into one."""
         if not self._in_block:
             # A block opens with its status line. Lines after the final block are trailers.
-            if not self.headers_ended:
+            if not self.has_final_status:
                 self._in_block = True
-                self._informational = line.partition(b" ")[2].lstrip().startswith(b"1")
+                self.has_final_status = not line[len(b"HTTP/1.1") :].lstrip().startswith(b"1")
         elif not (line := line.rstrip(b"\r\n")):
             self._in_block = False
-            self.headers_ended = not self._informational
-        elif not (
-            self._informational
-            or len(self._headers) >= KEPT_BYTES
-            or line[:10].lower() == b"set-cookie"
+        elif (
+            self.has_final_status
+            and len(self._headers) < KEPT_BYTES
+            and line.lstrip()[:10].lower() != b"set-cookie"
         ):
             self._headers += line[:KEPT_BYTES] + b"\r\n"
 
