@@ -1,0 +1,68 @@
+"""Group commit: one call serves whatever gathered while the last one ran."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from hookledger_common.errors import Unavailable
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+PATIENCE_S = 3.0
+"""How long a caller of the API waits for one step before getting a 503."""
+
+
+class Batcher(Generic[Item, Result]):
+    """Every submitter gets the result of a call that began after it submitted.
+
+    There is no fixed wait, so a lone item goes at once. With a `timeout_s`, no submitter waits
+    longer than that before `Unavailable`. Submitters bound the queue by awaiting their futures.
+    """
+
+    def __init__(
+        self,
+        handle: Callable[[list[Item]], Awaitable[Result]],
+        *,
+        needs: str,
+        timeout_s: float | None = PATIENCE_S,
+    ) -> None:
+        self._handle = handle
+        self._needs = needs
+        self._timeout_s = timeout_s
+        self._loop = asyncio.get_running_loop()
+        self._items: list[Item] = []
+        self._waiters: list[asyncio.Future[Result]] = []
+        self._deadline: float | None = None
+        self._wake = asyncio.Event()
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        if not self._items:
+            self._deadline = self._timeout_s and self._loop.time() + self._timeout_s
+            self._wake.set()
+        waiter = self._loop.create_future()
+        self._items.append(item)
+        self._waiters.append(waiter)
+        return waiter
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            items, waiters = self._items, self._waiters
+            self._items, self._waiters = [], []
+            try:
+                async with asyncio.timeout_at(self._deadline):
+                    result = await self._handle(items)
+            except (TimeoutError, Unavailable):
+                for waiter in waiters:
+                    if not waiter.done():
+                        waiter.set_exception(away(self._needs))
+            else:
+                for waiter in waiters:
+                    if not waiter.done():
+                        waiter.set_result(result)
+
+
+def away(name: str) -> Unavailable:
+    return Unavailable(f"{name} is not answering. Try again shortly.")

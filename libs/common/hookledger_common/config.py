@@ -1,0 +1,121 @@
+"""The `config` topic folded into memory."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+
+from hookledger_common import policies
+from hookledger_common.changes import Change
+from hookledger_common.clock import DAY_MS
+from hookledger_common.entities import AnyEntity, App, Endpoint, Layout, Policy
+from hookledger_common.errors import NotFound
+from hookledger_common.ids import time_of
+
+
+class Config:
+    def __init__(self) -> None:
+        self.offset = 0
+        """Every record before this one is folded."""
+        self.layout: Layout | None = None
+        self.apps: dict[str, App] = {}
+        self.endpoints: dict[str, Endpoint] = {}
+        self.policies: dict[str, Policy] = dict(policies.BUILT_IN)
+        self.erased: dict[str, int] = {}
+        """When each deleted app and endpoint went, by id."""
+        self.receipts: OrderedDict[bytes, Change] = OrderedDict()
+        """The last day's changes that had an idempotency key."""
+        self._app_uids: dict[str, str] = {}
+        self._endpoints_by_app: dict[str, dict[str, Endpoint]] = {}
+        self._former: dict[str, list[tuple[int, Endpoint]]] = {}
+        self._changed_at: dict[str, int] = {}
+
+    def find_app(self, ref: str) -> App | None:
+        """`ref` is an id or a uid."""
+        return self.apps.get(ref) or self.apps.get(self._app_uids.get(ref, ""))
+
+    def app(self, ref: str) -> App:
+        if app := self.find_app(ref):
+            return app
+        raise NotFound(f"No app has the id or uid {ref[:256]!r}.")
+
+    def endpoints_of(self, app_id: str) -> Mapping[str, Endpoint]:
+        return self._endpoints_by_app.get(app_id, {})
+
+    def find_endpoint(self, app_id: str, ref: str) -> Endpoint | None:
+        endpoints = self.endpoints_of(app_id)
+        return endpoints.get(ref) or next((e for e in endpoints.values() if e.uid == ref), None)
+
+    def endpoint(self, app_id: str, ref: str) -> Endpoint:
+        if endpoint := self.find_endpoint(app_id, ref):
+            return endpoint
+        raise NotFound(f"This app has no endpoint with the id or uid {ref[:256]!r}.")
+
+    def policy(self, name: str) -> Policy:
+        if policy := self.policies.get(name):
+            return policy
+        raise NotFound(f"No policy is named {name[:256]!r}.")
+
+    def policy_for(self, endpoint: Endpoint) -> Policy:
+        name = endpoint.policy or self.apps[endpoint.app].policy
+        return self.policies[name] if name else policies.DEFAULT
+
+    def destination(self, endpoint: Endpoint, routed_at: int) -> Endpoint:
+        """The last revision of the endpoint that had the URL it had at that config offset."""
+        for moved_at, former in self._former.get(endpoint.id, ()):
+            if routed_at <= moved_at:
+                return former
+        return endpoint
+
+    def fold(self, change: Change, offset: int) -> bool:
+        """False if the change lost a race, and was skipped."""
+        self.offset = offset + 1
+        if any(self._changed_at.get(scope, -1) >= change.basis for scope in change.scopes):
+            return False
+        self._changed_at.update(dict.fromkeys(change.scopes, offset))
+        for entity in change.saved:
+            self._save(entity, offset)
+        for entity in change.deleted:
+            self._delete(entity, time_of(change.id))
+        if change.receipt:
+            self._keep_receipt(change.receipt.key, change)
+        return True
+
+    def _save(self, entity: AnyEntity, offset: int) -> None:
+        match entity:
+            case Layout():
+                self.layout = entity
+            case Policy():
+                self.policies[entity.name] = entity
+            case App():
+                if (before := self.apps.get(entity.id)) and before.uid:
+                    del self._app_uids[before.uid]
+                if entity.uid:
+                    self._app_uids[entity.uid] = entity.id
+                self.apps[entity.id] = entity
+            case Endpoint():
+                if (former := self.endpoints.get(entity.id)) and former.url != entity.url:
+                    self._former.setdefault(entity.id, []).append((offset, former))
+                self.endpoints[entity.id] = entity
+                self._endpoints_by_app.setdefault(entity.app, {})[entity.id] = entity
+
+    def _delete(self, entity: AnyEntity, at_ms: int) -> None:
+        match entity:
+            case Policy():
+                del self.policies[entity.name]
+            case App():
+                for endpoint in list(self.endpoints_of(entity.id).values()):
+                    self._delete(endpoint, at_ms)
+                self._endpoints_by_app.pop(entity.id, None)
+                self._app_uids.pop(entity.uid or "", None)
+                del self.apps[entity.id]
+                self.erased[entity.id] = at_ms
+            case Endpoint():
+                del self.endpoints[entity.id], self._endpoints_by_app[entity.app][entity.id]
+                self._former.pop(entity.id, None)
+                self.erased[entity.id] = at_ms
+
+    def _keep_receipt(self, key: bytes, change: Change) -> None:
+        self.receipts.pop(key, None)
+        self.receipts[key] = change
+        oldest_ms = time_of(change.id) - DAY_MS
+        while time_of(next(iter(self.receipts.values())).id) < oldest_ms:
+            self.receipts.popitem(last=False)

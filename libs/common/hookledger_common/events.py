@@ -1,0 +1,144 @@
+"""The facts in the `deliveries` and `attempts` topics.
+
+A Kafka record is a MessagePack array of events. An event is an array too: its type and version,
+then its fields in order. Stored records outlive the code, so a field may only be added at the
+end, with a default. Any other change is a new version, and the old one stays readable.
+"""
+
+from enum import StrEnum
+
+import msgspec
+
+from hookledger_common.reasons import Reason
+
+
+class Trigger(StrEnum):
+    INITIAL = "initial"
+    POLICY = "policy"
+    MANUAL = "manual"
+
+
+class Stored(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    pass
+
+
+class PayloadAt(Stored, frozen=True):
+    """A payload too large to copy, named by the `deliveries` record that holds it."""
+
+    offset: int
+    size: int
+
+
+class Work(Stored, frozen=True):
+    """All that the next attempt at a delivery needs, so that sending reads no database."""
+
+    app: str
+    endpoint: str
+    message: str
+    event_type: str
+    payload: bytes | PayloadAt
+    routed_at: int
+    """The config offset at which to read the endpoint's URL."""
+    content_type: str | None = None
+    channels: tuple[str, ...] = ()
+    test: bool = False
+    trigger: Trigger = Trigger.INITIAL
+    attempts: int = 0
+    failures: int = 0
+    """The attempts that count against the policy."""
+    interruptions: int = 0
+    fresh_connection: bool = False
+
+
+class Handover(Stored, frozen=True):
+    """Work for the scheduler to hold until `due_ms`."""
+
+    due_ms: int
+    work: Work
+
+
+class MessageAccepted(Stored, tag="message.accepted/1", frozen=True):
+    id: str
+    app: str
+    event_type: str
+    payload: bytes
+    endpoints: tuple[str, ...]
+    routed_at: int
+    idempotency: bytes | None = None
+    """Digests of the idempotency key and of the body, from which the claims can be rebuilt."""
+    event_id: str | None = None
+    channels: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    context: str = "default"
+    content_type: str | None = None
+    """Set for a raw payload, which need not be JSON."""
+    deliver_at_ms: int | None = None
+    test: bool = False
+
+
+class DeliveryDue(Stored, tag="delivery.due/1", frozen=True):
+    work: Work
+    ticket: int
+    """Names this release. The event that closes the work gives it back."""
+    config_offset: int
+
+
+class AttemptStarted(Stored, tag="attempt.started/1", frozen=True):
+    delivery: str
+    source: int
+    """The offset of the `deliveries` record that asked for the work."""
+    id: str
+    deadline_ms: int
+
+
+class AttemptAbandoned(Stored, tag="attempt.abandoned/1", frozen=True):
+    """A start whose request never left. The work is still to do."""
+
+    delivery: str
+    source: int
+    id: str
+
+
+class AttemptFinished(Stored, tag="attempt.finished/1", frozen=True):
+    """Closes the work. It carries the decision, so that no reader makes it again."""
+
+    delivery: str
+    source: int
+    ticket: int
+    id: str
+    app: str
+    endpoint: str
+    event_type: str
+    routed_at: int
+    number: int
+    max_attempts: int
+    trigger: Trigger
+    duration_ms: int
+    payload_hash: bytes
+    status_code: int = 0
+    headers: bytes = b""
+    body: bytes = b""
+    reason: Reason | None = None
+    error: str | None = None
+    handover: Handover | None = None
+    interrupts: str | None = None
+    """The start that this closes on behalf of a process that went silent."""
+
+
+class DeliveryDeferred(Stored, tag="delivery.deferred/1", frozen=True):
+    """Closes the work without spending an attempt."""
+
+    delivery: str
+    source: int
+    ticket: int
+    handover: Handover
+
+
+DeliveryEvent = MessageAccepted | DeliveryDue
+Closing = AttemptFinished | DeliveryDeferred
+AttemptEvent = AttemptStarted | AttemptAbandoned | Closing
+
+
+def is_struggling(outcome: AttemptFinished) -> bool:
+    """Whether the receiver showed that it is being given too much."""
+    return outcome.reason is Reason.TIMED_OUT or outcome.status_code in (429, 503)

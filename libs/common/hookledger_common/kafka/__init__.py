@@ -1,0 +1,1 @@
+"""The Kafka runtime: topics, reading, appending and owning partitions."""

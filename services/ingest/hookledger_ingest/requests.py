@@ -1,0 +1,85 @@
+"""Publishes the records of the `requests` topic."""
+
+import logging
+from collections import defaultdict
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+
+from hookledger_common.errors import Refusal, Unavailable
+from hookledger_common.ids import id_for_position
+from hookledger_common.kafka.group import Lease
+from hookledger_common.runtime import Runtime
+from hookledger_common.tasks import finishing
+from hookledger_ingest.drafts import Draft, MessageIn, decode, draft
+from hookledger_ingest.publisher import Publisher
+
+logger = logging.getLogger(__name__)
+
+SERVICE = "requests"
+
+
+class PublishRequest(MessageIn, kw_only=True):
+    """A message to publish, and the id or uid of its app."""
+
+    app: str
+
+
+_REQUEST = msgspec.json.Decoder(PublishRequest)
+
+
+class Requests:
+    def __init__(self, runtime: Runtime, publisher: Publisher) -> None:
+        self._log = runtime.log
+        self._settings = runtime.settings
+        self._publisher = publisher
+        # An outage or a failed commit must not make this process publish a record again.
+        self._reached: dict[int, int] = {}
+        self._done: defaultdict[int, set[int]] = defaultdict(set)
+        self.group = runtime.group(SERVICE, runtime.topics.requests, self._own)
+
+    async def _own(self, lease: Lease) -> None:
+        """An outage ends this before the commit, so it stalls the partition and refuses nothing."""
+        partition = TopicPartition(self._log.topics.requests, lease.partition)
+        committed, _ = await self._log.committed(SERVICE, partition)
+        offset = max(committed, self._reached.get(lease.partition, 0))
+        async with self._log.cursor(partition, offset, watch=SERVICE) as cursor:
+            lease.ready()
+            while True:
+                if records := await cursor.poll():
+                    await finishing(self._publish(records, lease))
+
+    async def _publish(self, records: list[ConsumerRecord], lease: Lease) -> None:
+        done = self._done[lease.partition]
+        todo = [record for record in records if record.offset not in done]
+        parsed = [self._draft(record) for record in todo]
+        outage = None
+        for record, outcome in zip(todo, await self._publisher.publish_valid(parsed), strict=True):
+            if isinstance(outcome, Unavailable):
+                outage = outcome
+                continue
+            if isinstance(outcome, Refusal):
+                self._refuse(record, outcome)
+            done.add(record.offset)
+        if outage:
+            raise outage
+        self._reached[lease.partition] = reached = records[-1].offset + 1
+        self._done[lease.partition] = {offset for offset in done if offset >= reached}
+        await lease.commit(reached, "")
+
+    def _draft(self, record: ConsumerRecord) -> Draft | Refusal:
+        try:
+            request = decode(_REQUEST, record.value or b"")
+            # Without the app, so that a key repeats the same message over HTTP too.
+            fields = MessageIn(*msgspec.structs.astuple(request)[:-1])
+            made = draft(request.app.strip(), fields, self._settings)
+        except Refusal as refusal:
+            return refusal
+        source = f"{record.topic}-{record.partition}"
+        made.id = id_for_position("msg", record.timestamp, source, record.offset)
+        return made
+
+    def _refuse(self, record: ConsumerRecord, refusal: Refusal) -> None:
+        self._publisher.count(refusal)
+        where = f"offset {record.offset} of {record.topic}-{record.partition}"
+        logger.warning("Refused %s: %s: %r", where, refusal.code, str(refusal))

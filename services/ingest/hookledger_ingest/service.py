@@ -1,0 +1,43 @@
+"""Wires ingest together."""
+
+import asyncio
+
+from hookledger_common.batching import PATIENCE_S
+from hookledger_common.config_writer import ConfigWriter, Edit
+from hookledger_common.entities import Layout
+from hookledger_common.errors import Unavailable
+from hookledger_common.runtime import Runtime
+from hookledger_ingest import asyncapi, config_routes, publish_routes
+from hookledger_ingest.claims import Claims
+from hookledger_ingest.publisher import Publisher
+from hookledger_ingest.requests import Requests
+
+
+class Ingest:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        writer = runtime.writer(timeout_s=PATIENCE_S)
+        self._config_writer = ConfigWriter(runtime.feed, writer, runtime.seal)
+        publisher = Publisher(runtime, writer, Claims(runtime))
+        self._requests = Requests(runtime, publisher)
+        self.fast = publish_routes.PublishRoutes(runtime, publisher).fast
+        self.routers = [
+            config_routes.app_routes(self._config_writer),
+            config_routes.endpoint_routes(self._config_writer, runtime.settings),
+            config_routes.policy_routes(self._config_writer, runtime.settings),
+            publish_routes.documentation(),
+            asyncapi.router(runtime.topics),
+        ]
+
+    async def run(self) -> None:
+        await self._record_layout()
+        await self._requests.group.run(self._runtime.stopping)
+
+    async def _record_layout(self) -> None:
+        runtime = self._runtime
+        edit = Edit(("layout",), saved=(Layout(partitions=runtime.topics.partitions),))
+        while runtime.config.layout is None and not runtime.stopping.is_set():
+            try:
+                await self._config_writer.write(lambda _: edit, actor="hookledger")
+            except Unavailable:
+                await asyncio.sleep(0.5)

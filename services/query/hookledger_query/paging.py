@@ -1,0 +1,83 @@
+"""Pages of a list, newest first. A cursor is an id, so inserts between pages cannot shift it."""
+
+import heapq
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from fastapi import Depends, Query
+
+from hookledger_common.api.models import Out
+from hookledger_common.errors import Invalid
+from hookledger_common.mongo import Collection, Document
+
+Item = TypeVar("Item")
+_CURSOR = re.compile(r"(?P<back>-?)(?P<id>[a-z]+_[0-9a-f]{27,43}|name_[A-Za-z0-9_.-]{1,256})")
+
+
+class Page(Out, Generic[Item]):
+    data: list[Item]
+    iterator: str | None
+    prev_iterator: str | None
+    done: bool
+
+
+@dataclass(frozen=True)
+class Paging:
+    limit: int
+    beyond: str | None
+    descending: bool
+    """The direction of reading, which a `prevIterator` reverses."""
+    backwards: bool
+
+    def expect(self, prefix: str) -> None:
+        if self.beyond and not self.beyond.startswith(prefix + "_"):
+            raise Invalid("This cursor is from another list.", "query", "iterator")
+
+    def of_ids(self, ids: Iterable[str]) -> list[str]:
+        """This page of ids that are at hand, and one more if there is one."""
+        beyond = self.beyond
+        if beyond:
+            ids = (i for i in ids if (i < beyond if self.descending else i > beyond))
+        return (heapq.nlargest if self.descending else heapq.nsmallest)(self.limit + 1, ids)
+
+    async def of_rows(
+        self, collection: Collection, query: Document, hint: Any = None
+    ) -> list[Document]:
+        """This page of the rows that match, and one more if there is one."""
+        if self.beyond:
+            query = {"$and": [query, {"_id": {"$lt" if self.descending else "$gt": self.beyond}}]}
+        order = [("_id", -1 if self.descending else 1)]
+        found = collection.find(query, sort=order, limit=self.limit + 1, hint=hint)
+        rows: list[Document] = await found.max_time_ms(30_000).to_list(None)
+        return rows
+
+    def page(self, ids: Sequence[str], show: Callable[[int], Any]) -> dict[str, Any]:
+        """`show` renders the item at an index of `ids`, which is as `of_ids` gives them."""
+        shown = list(range(min(len(ids), self.limit)))[:: -1 if self.backwards else 1]
+        return {
+            "data": [show(index) for index in shown],
+            "iterator": ids[shown[-1]] if shown else None,
+            "prevIterator": "-" + ids[shown[0]] if shown else None,
+            "done": len(ids) <= self.limit,
+        }
+
+    def page_of_rows(self, rows: list[Document], show: Callable[[Document], Any]) -> dict[str, Any]:
+        return self.page([row["_id"] for row in rows], lambda index: show(rows[index]))
+
+
+async def _paging(
+    limit: Annotated[int, Query(ge=1, le=250)] = 50,
+    iterator: Annotated[str | None, Query(description="From the previous page.")] = None,
+    order: Literal["descending", "ascending"] = "descending",
+) -> Paging:
+    if not iterator:
+        return Paging(limit, None, order == "descending", backwards=False)
+    if not (cursor := _CURSOR.fullmatch(iterator)):
+        raise Invalid("Pass back a page's iterator or prevIterator as it is.", "query", "iterator")
+    backwards = bool(cursor["back"])
+    return Paging(limit, cursor["id"], (order == "descending") != backwards, backwards)
+
+
+Paged = Annotated[Paging, Depends(_paging)]

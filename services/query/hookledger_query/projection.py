@@ -1,0 +1,81 @@
+"""Keeps one partition's rows up with the log."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+
+from hookledger_common.bookmarks import Bookmark
+from hookledger_common.clock import now_ms
+from hookledger_common.runtime import Runtime
+from hookledger_query import store
+from hookledger_query.batch import Batch
+from hookledger_query.stream import Stream
+
+SERVICE = "query"
+
+_WRITE_BYTES = 4 * 1024 * 1024
+_HOLD_MS = 10_000
+_HOLD_AT_MOST = 100_000
+_HOLD_AT_LEAST = 64
+"""Fewer than this are written at once: the updates cost little, and readers need not wait."""
+_TURN_S = 0.05
+"""While much is happening, a turn takes at least this long, so that writes are large."""
+_BUSY_BYTES = 32 * 1024
+
+
+class Projection:
+    def __init__(self, runtime: Runtime, bookmark: Bookmark, stream: Stream) -> None:
+        self._model = runtime.read_model
+        self._bookmark = bookmark
+        self._stream = stream
+        self._batch = Batch(runtime.config.erased)
+        self._wanted_ms = 0
+
+    async def follow(self) -> None:
+        while True:
+            began = time.monotonic()
+            if await self.catch_up() > _BUSY_BYTES or self._batch.held:
+                await asyncio.sleep(began + _TURN_S - time.monotonic())
+            else:
+                await asyncio.sleep(0.005)
+                await self._stream.wait(1)
+
+    async def catch_up(
+        self, advance: Callable[[int], None] = lambda _: None, *, hold: bool = True
+    ) -> int:
+        """Folds what is in the log now, and returns how many bytes that was."""
+        size, before = 0, self._stream.place
+        async for gulp in self._stream.to_end():
+            self._batch.fold(gulp, before)
+            size, before = size + gulp.size, self._stream.place
+            advance(1)
+            if self._batch.writes.size >= _WRITE_BYTES or len(self._batch.held) > _HOLD_AT_MOST:
+                await self._write(hold=_HOLD_AT_MOST // 2, since_ms=0)
+        worth_holding = hold and len(self._batch.held) >= _HOLD_AT_LEAST
+        await self._write(
+            hold=_HOLD_AT_MOST if worth_holding else 0,
+            since_ms=max(now_ms() - _HOLD_MS, self._wanted_ms),
+        )
+        return size
+
+    async def _write(self, *, hold: int, since_ms: int) -> None:
+        await store.write(self._model, self._batch.take(hold=hold, since_ms=since_ms))
+        place = self._stream.place
+        resume = self._batch.oldest() or place
+        saved = await self._bookmark.save(messages=place.deliveries, **asdict(resume))
+        self._wanted_ms = saved.get("wanted_ms", 0)
+
+
+@asynccontextmanager
+async def projecting(runtime: Runtime, partition: int) -> AsyncIterator[Projection]:
+    bookmark = Bookmark(runtime.read_model.bookmarks, partition)
+    saved = await bookmark.take()
+    await store.prepare(runtime.read_model)
+    log, topics = runtime.log, runtime.topics
+    async with (
+        log.cursor(topics.deliveries_at(partition), saved.get("deliveries"), watch=SERVICE) as one,
+        log.cursor(topics.attempts_at(partition), saved.get("attempts"), watch=SERVICE) as other,
+    ):
+        yield Projection(runtime, bookmark, Stream(log, one, other, saved.get("as_of_ms", 0)))

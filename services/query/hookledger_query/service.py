@@ -1,0 +1,35 @@
+"""Wires query together."""
+
+from fastapi import APIRouter
+
+from hookledger_common.kafka.group import Lease
+from hookledger_common.runtime import Runtime
+from hookledger_query import config_routes, delivery_routes, message_routes
+from hookledger_query.erasure import Erasure
+from hookledger_query.history import History
+from hookledger_query.projection import SERVICE, projecting
+
+
+def read_routers(runtime: Runtime) -> list[APIRouter]:
+    """The read API. It needs no projection in its own process."""
+    history = History(runtime, Erasure(runtime))
+    return [
+        config_routes.router(runtime),
+        message_routes.router(runtime, history),
+        delivery_routes.router(runtime, history),
+    ]
+
+
+class Query:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._group = runtime.group(SERVICE, runtime.topics.deliveries, self._own)
+        runtime.keep_running(Erasure(runtime).run)
+
+    async def run(self) -> None:
+        await self._group.run(self._runtime.stopping)
+
+    async def _own(self, lease: Lease) -> None:
+        async with projecting(self._runtime, lease.partition) as projection:
+            lease.ready()
+            await projection.follow()

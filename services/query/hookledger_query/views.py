@@ -1,0 +1,153 @@
+"""Deliveries and attempts as the API shows them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from hookledger_common.api.models import Out, name_of
+from hookledger_common.clock import to_datetime
+from hookledger_common.config import Config
+from hookledger_common.events import Trigger
+from hookledger_common.ids import message_of, time_of
+from hookledger_common.mongo import Document
+from hookledger_common.reasons import HINTS, Reason
+from hookledger_common.urls import mask_url
+from hookledger_query.rows import SUCCESS
+
+DeliveryStatus = Literal["pending", "success", "failed"]
+Outcome = Literal["delivered", "retrying", "failed"]
+SLOW_MS = 15_000
+
+
+class _Attempt(Out):
+    id: str
+    delivery_id: str
+    msg_id: str
+    endpoint_id: str
+    endpoint_name: str
+    event_type: str
+    timestamp: datetime
+    number: int
+    trigger: Trigger
+    outcome: Outcome
+    reason: Reason | None
+    error: str | None
+    url: str
+    payload_hash: str | None
+    """SHA-256 of the body. Null if no request was made."""
+    duration_ms: int
+    response_status_code: int
+    """0 if no answer came."""
+    response_headers: list[tuple[str, str]]
+    response: str
+
+
+class AttemptOut(_Attempt):
+    status: Outcome
+
+
+class SvixAttemptOut(_Attempt):
+    status: Literal[0, 2]
+    status_text: Literal["success", "fail"]
+    trigger_type: Literal[0, 1]
+    response_duration_ms: int
+
+
+class DeliveryOut(Out):
+    id: str
+    app_id: str
+    msg_id: str
+    endpoint_id: str
+    event_type: str
+    kind: str
+    url: str
+    status: DeliveryStatus
+    reason: Reason | None
+    hint: str | None
+    attempt_count: int
+    """One that is in flight counts too."""
+    max_attempts: int
+    next_attempt_at: datetime | None
+    response_status_code: int | None
+    duration_ms: int | None
+    slow: bool
+    test: bool
+    created_at: datetime
+
+
+class DeliveryDetailOut(DeliveryOut):
+    attempts: list[AttemptOut]
+
+
+class Views:
+    """Rows hold no URL. Each is read from the config as it stood, and masked."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def delivery(self, row: Document) -> DeliveryOut:
+        endpoint = self._config.endpoints[row["endpoint"]]
+        count = len(row.get("attempts", ())) + len(row.get("running", ()))
+        retries = 0 if "test" in row else len(self._config.policy_for(endpoint).delays_seconds)
+        waiting = "next" in row and "running" not in row
+        return DeliveryOut(
+            id=row["_id"],
+            app_id=row["app"],
+            msg_id=message_of(row["_id"]),
+            endpoint_id=endpoint.id,
+            event_type=row["type"],
+            kind=endpoint.kind,
+            url=self._url(row),
+            status=row["status"],
+            reason=row.get("reason"),
+            hint=HINTS.get(row.get("reason", "")),
+            attempt_count=count,
+            max_attempts=max(count, row.get("max", 1 + retries)),
+            next_attempt_at=to_datetime(row["next"]) if waiting else None,
+            response_status_code=row.get("code") or None,
+            duration_ms=row.get("ms"),
+            slow=row["status"] == SUCCESS and row["ms"] > SLOW_MS,
+            test="test" in row,
+            created_at=to_datetime(time_of(row["_id"])),
+        )
+
+    def attempt(self, row: Document) -> AttemptOut:
+        fields = self._attempt(row)
+        return AttemptOut(**fields, status=fields["outcome"])
+
+    def svix_attempt(self, row: Document) -> SvixAttemptOut:
+        failed = "reason" in row
+        return SvixAttemptOut(
+            **self._attempt(row),
+            status=2 if failed else 0,
+            status_text="fail" if failed else "success",
+            trigger_type=1 if row["trigger"] == Trigger.MANUAL else 0,
+            response_duration_ms=row["ms"],
+        )
+
+    def _attempt(self, row: Document) -> dict[str, Any]:
+        failure = "retrying" if row.get("retrying") else "failed"
+        lines = (line.decode("latin-1").partition(":") for line in row["headers"].splitlines())
+        return {
+            "id": row["_id"],
+            "delivery_id": row["delivery"],
+            "msg_id": message_of(row["delivery"]),
+            "endpoint_id": row["endpoint"],
+            "endpoint_name": name_of(self._config.endpoints[row["endpoint"]]),
+            "event_type": row["type"],
+            "timestamp": to_datetime(time_of(row["_id"])),
+            "number": row["number"],
+            "trigger": row["trigger"],
+            "outcome": failure if "reason" in row else "delivered",
+            "reason": row.get("reason"),
+            "error": row.get("error"),
+            "url": self._url(row),
+            "payload_hash": row["hash"].hex() or None,
+            "duration_ms": row["ms"],
+            "response_status_code": row["code"],
+            "response_headers": [(name.lower(), value.strip()) for name, _, value in lines],
+            "response": row["body"].decode(errors="replace"),
+        }
+
+    def _url(self, row: Document) -> str:
+        endpoint = self._config.endpoints[row["endpoint"]]
+        return mask_url(self._config.destination(endpoint, row["routed"]).url)

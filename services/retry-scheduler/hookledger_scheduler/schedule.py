@@ -1,0 +1,123 @@
+"""Releases one partition's waiting deliveries as they fall due.
+
+Folding and releasing take turns in one loop, so the rows never change under a release. What is
+out is held in memory alone: a new owner finds it again among the records that the dispatcher has
+not finished.
+"""
+
+import asyncio
+
+from prometheus_client import Counter
+
+from hookledger_common.changes import Change
+from hookledger_common.clock import now_ms
+from hookledger_common.entities import Endpoint
+from hookledger_common.events import DeliveryDue
+from hookledger_common.ids import delivery_id
+from hookledger_common.kafka.group import DISPATCHER, Lease
+from hookledger_common.kafka.records import DELIVERIES
+from hookledger_common.kafka.writer import Writer
+from hookledger_common.runtime import Runtime
+from hookledger_scheduler.fold import Fold, folding
+from hookledger_scheduler.pacing import Pacing
+
+_NEVER_MS = 2**62
+_REST_S = 0.05
+"""Between polls when nothing is out, so that a stream of successes is read in large fetches."""
+
+
+class Schedule:
+    def __init__(self, runtime: Runtime, writer: Writer, lease: Lease, releases: Counter) -> None:
+        self._runtime = runtime
+        self._config = runtime.config
+        self._writer = writer
+        self._lease = lease
+        self._releases = releases
+        self._deliveries = runtime.topics.deliveries_at(lease.partition)
+        self._pacing = Pacing()
+        self._switched_off = False
+
+    async def run(self) -> None:
+        self._runtime.feed.listeners.append(self._note)
+        try:
+            async with folding(self._runtime, self._lease.partition) as fold:
+                await self._take_over(fold)
+                self._lease.ready()
+                while True:
+                    await self._turn(fold, released=await self._release(fold))
+        finally:
+            self._runtime.feed.listeners.remove(self._note)
+            # The next owner must find every release of ours in the log.
+            await self._writer.flush()
+
+    async def _take_over(self, fold: Fold) -> None:
+        log = self._runtime.log
+        # In this order: every release before `unfinished` is then closed in what gets folded.
+        unfinished, _ = await log.committed(DISPATCHER, self._deliveries)
+        end = await log.end(self._deliveries)
+        await fold.reach(await log.end(fold.cursor.partition))
+        async with log.cursor(self._deliveries, unfinished) as cursor:
+            async for record in cursor.read(end):
+                dues = [e for e in DELIVERIES.events(record) if isinstance(e, DeliveryDue)]
+                ids = [delivery_id(due.work.message, due.work.endpoint) for due in dues]
+                still_out = await fold.store.tickets(ids) if ids else ()
+                for delivery, due in zip(ids, dues, strict=True):
+                    if due.ticket in still_out:
+                        self._pacing.released(due.work.endpoint, delivery, due.ticket, now_ms())
+        async for endpoint, due_ms in fold.store.endpoints():
+            self._expect(endpoint, due_ms)
+
+    async def _turn(self, fold: Fold, *, released: bool) -> None:
+        wait_s = self._pacing.rest_ms(now_ms()) / 1000
+        if not self._pacing.busy:
+            await asyncio.sleep(min(wait_s, _REST_S))
+        records = await fold.cursor.poll(0.001 if released else wait_s)
+        at_ms = now_ms()
+        for record in records:
+            for event in fold.read(record):
+                if handover := event.handover:
+                    self._expect(handover.work.endpoint, handover.due_ms)
+                self._pacing.closed(event, at_ms)
+        await fold.write()
+
+    async def _release(self, fold: Fold) -> bool:
+        if self._switched_off:
+            self._switched_off = False
+            for endpoint in filter(self._is_off, self._pacing.endpoints()):
+                self._pacing.expect(endpoint, 0)
+        grants = self._pacing.grants(now_ms(), self._is_paused)
+        if grants:
+            async with asyncio.TaskGroup() as tasks:
+                for endpoint, credit in grants.items():
+                    tasks.create_task(self._release_from(fold, endpoint, credit))
+            await self._writer.flush()
+        return bool(grants)
+
+    async def _release_from(self, fold: Fold, endpoint: str, credit: int) -> None:
+        # A switched-off endpoint's rows all go now, for the dispatcher to fail.
+        until_ms = _NEVER_MS if self._is_off(endpoint) else now_ms()
+        rows = await fold.store.due(
+            endpoint, until_ms, limit=credit, besides=self._pacing.out(endpoint)
+        )
+        at_ms = now_ms()
+        for delivery, ticket, work in rows:
+            self._pacing.released(endpoint, delivery, ticket, at_ms)
+            self._writer.append(self._deliveries, DeliveryDue(work, ticket, self._config.offset))
+        self._releases.inc(len(rows))
+        if len(rows) < credit:
+            self._pacing.drained(endpoint, await fold.store.next_due_ms(endpoint, until_ms))
+
+    def _expect(self, endpoint: str, due_ms: int) -> None:
+        self._pacing.expect(endpoint, 0 if self._is_off(endpoint) else due_ms)
+
+    def _is_off(self, endpoint_id: str) -> bool:
+        endpoint = self._config.endpoints.get(endpoint_id)
+        return endpoint.disabled if endpoint else endpoint_id in self._config.erased
+
+    def _is_paused(self, endpoint_id: str) -> bool:
+        endpoint = self._config.endpoints.get(endpoint_id)
+        return bool(endpoint and endpoint.paused and not endpoint.disabled)
+
+    def _note(self, change: Change) -> None:
+        disabled = (isinstance(entity, Endpoint) and entity.disabled for entity in change.saved)
+        self._switched_off |= bool(change.deleted) or any(disabled)

@@ -1,0 +1,102 @@
+"""The deliveries that are waiting, in MongoDB: one row each, until its work is closed for good.
+
+A row's ticket is the position of the event that handed it over. Every write names the position it
+stands for, so folding twice, or late, never undoes a later event.
+"""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+import msgspec
+from pymongo import ReplaceOne
+
+from hookledger_common.events import Closing, Handover, Work
+from hookledger_common.kafka.records import encode
+from hookledger_common.mongo import Document, Mongo, insert_new, write_unless_duplicate
+
+_BY_DUE = [("partition", 1), ("endpoint", 1), ("due", 1), ("_id", 1)]
+_WORK = msgspec.msgpack.Decoder(Work)
+
+
+@dataclass
+class Changes:
+    """What a run of events comes to: the last word on each delivery."""
+
+    handed: dict[str, tuple[int, Handover]] = field(default_factory=dict)
+    known: set[str] = field(default_factory=set)
+    """The deliveries that may have a row already."""
+    position: int = 0
+
+    def __len__(self) -> int:
+        return len(self.handed) + len(self.known)
+
+    def fold(self, event: Closing, position: int) -> None:
+        self.position = position
+        if event.ticket:
+            self.known.add(event.delivery)
+        if event.handover:
+            self.handed[event.delivery] = (position, event.handover)
+        elif event.ticket:
+            self.handed.pop(event.delivery, None)
+
+
+class Store:
+    def __init__(self, mongo: Mongo, partition: int) -> None:
+        self._rows = mongo.database["waiting"]
+        self._partition = partition
+
+    async def prepare(self) -> None:
+        await self._rows.create_index(_BY_DUE)
+
+    async def apply(self, changes: Changes) -> None:
+        new, replacements = [], []
+        for delivery, (ticket, handover) in changes.handed.items():
+            row = {
+                "_id": delivery,
+                "partition": self._partition,
+                "endpoint": handover.work.endpoint,
+                "due": handover.due_ms,
+                "ticket": ticket,
+                "work": encode(handover.work),
+            }
+            if delivery in changes.known:
+                older = {"_id": delivery, "ticket": {"$lt": ticket}}
+                replacements.append(ReplaceOne(older, row, upsert=True))
+            else:
+                new.append(row)
+        await insert_new(self._rows, new)
+        await write_unless_duplicate(self._rows, replacements)
+        if ended := list(changes.known.difference(changes.handed)):
+            await self._rows.delete_many(
+                {"_id": {"$in": ended}, "ticket": {"$lt": changes.position}}
+            )
+
+    async def endpoints(self) -> AsyncIterator[tuple[str, int]]:
+        """Each endpoint that has rows, and when its first is due."""
+        first_of_each: list[Document] = [
+            {"$match": {"partition": self._partition}},
+            {"$sort": {"partition": 1, "endpoint": 1, "due": 1}},
+            {"$group": {"_id": "$endpoint", "due": {"$first": "$due"}}},
+        ]
+        async for row in self._rows.aggregate(first_of_each):
+            yield row["_id"], row["due"]
+
+    async def tickets(self, deliveries: list[str]) -> set[int]:
+        rows = self._rows.find({"_id": {"$in": deliveries}}, {"ticket": 1})
+        return {row["ticket"] async for row in rows}
+
+    async def due(
+        self, endpoint: str, until_ms: int, *, limit: int, besides: list[str]
+    ) -> list[tuple[str, int, Work]]:
+        query = self._of(endpoint, {"$lte": until_ms}) | {"_id": {"$nin": besides}}
+        found = self._rows.find(query, {"ticket": 1, "work": 1}, batch_size=limit, limit=limit)
+        rows = await found.sort(_BY_DUE).hint(_BY_DUE).to_list(None)
+        return [(row["_id"], row["ticket"], _WORK.decode(row["work"])) for row in rows]
+
+    async def next_due_ms(self, endpoint: str, after_ms: int) -> int | None:
+        query = self._of(endpoint, {"$gt": after_ms})
+        row = await self._rows.find_one(query, {"due": 1}, sort=_BY_DUE)
+        return row["due"] if row else None
+
+    def _of(self, endpoint: str, due: Document) -> Document:
+        return {"partition": self._partition, "endpoint": endpoint, "due": due}

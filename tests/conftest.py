@@ -1,0 +1,41 @@
+"""Tests share one Kafka, one MongoDB and one cluster, and keep apart by making their own apps."""
+
+import pytest
+
+from tests.support.cluster import Cluster
+from tests.support.receiver import Receiver
+from tests.support.servers import Servers
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with Servers() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster(servers, tmp_path_factory):
+    """Never stop its replicas: a test that needs to makes a `Cluster` of its own."""
+    with Cluster(servers, tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+        for replica in running.replicas:
+            assert replica.running, replica.log
+            assert "Traceback" not in replica.log, replica.log
+
+
+@pytest.fixture
+async def hl(cluster):
+    async with cluster.client() as client:
+        yield client
+
+
+@pytest.fixture
+async def app(hl):
+    """The id of a new app."""
+    return (await hl.create_app("Acme")).id
+
+
+@pytest.fixture
+async def receiver():
+    async with Receiver() as listening:
+        yield listening
