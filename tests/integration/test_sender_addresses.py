@@ -148,12 +148,12 @@ async def test_hosts_that_share_a_port_each_reach_their_own_address():
         Receiver(host="127.0.0.2", port=one.port) as two,
         sending(records) as s,
     ):
-        urls = [one.url(f"/{name}", host=name) for name in records] * 3
-        for url in urls:
-            await s.post(url, fresh_connection=True)
-        await asyncio.gather(*(s.post(url, fresh_connection=True) for url in urls))
-    assert [request.target for request in one.requests] == [b"/one.test"] * 6
-    assert [request.target for request in two.requests] == [b"/two.test"] * 6
+        urls = [one.url(f"/{name}", host=name) for name in records] * 4
+        # Over the rounds, some handles keep their host and others change it.
+        for order in (urls, sorted(urls), urls, urls):
+            await asyncio.gather(*(s.post(url, fresh_connection=True) for url in order))
+    assert [request.target for request in one.requests] == [b"/one.test"] * 16
+    assert [request.target for request in two.requests] == [b"/two.test"] * 16
 
 
 @pytest.mark.parametrize(
