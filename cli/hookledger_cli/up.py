@@ -36,7 +36,7 @@ Hookledger is ready. Press Ctrl-C to stop it.
 
 Create an app:
 
-  curl '{stack.url}/api/v1/app?get_if_exists=true' \\
+  curl '{stack.url}/api/v1/app' \\
     -H "Authorization: Bearer {token}" \\
     -H 'Content-Type: application/json' -d '{{"name":"Acme","uid":"acme"}}'
 """
