@@ -13,11 +13,22 @@ from hookledger_common.settings import Settings, StartupError
 Document = dict[str, Any]
 Collection = AsyncIOMotorCollection[Document]
 
+_NAMES = (
+    # The bookmarks come first, so that a drop that is cut short leaves none without its rows.
+    "query_bookmarks",
+    "scheduler_bookmarks",
+    "erasures",
+    "claims",
+    "waiting",
+    "messages",
+    "deliveries",
+    "attempts",
+)
 _DUPLICATE_KEY = 11000
 
 
 class Mongo:
-    def __init__(self, settings: Settings, health: Health) -> None:
+    def __init__(self, settings: Settings, health: Health, prefix: str) -> None:
         try:
             # Journalled, so that a position held in memory is never ahead of a restarted server.
             self._client: AsyncIOMotorClient[Document] = AsyncIOMotorClient(
@@ -30,20 +41,25 @@ class Mongo:
             )
         except (ConfigurationError, ValueError):
             raise StartupError("HOOKLEDGER_MONGO_URL is not a MongoDB connection string.") from None
-        self.database = self._client[settings.mongo_database]
+        self._database = self._client[settings.mongo_database]
+        self.collections = {name: self._database[prefix + name] for name in _NAMES}
         self._health = health
 
     async def watch(self) -> None:
         while True:
             try:
                 async with asyncio.timeout(3):
-                    await self.database.command("ping")
+                    await self._database.command("ping")
             except (TimeoutError, PyMongoError):
                 self._health.report("mongodb", "MongoDB is not answering")
                 await asyncio.sleep(0.1)
             else:
                 self._health.report("mongodb", None)
                 await asyncio.sleep(1)
+
+    async def drop(self) -> None:
+        for collection in self.collections.values():
+            await collection.drop()
 
     def close(self) -> None:
         self._client.close()

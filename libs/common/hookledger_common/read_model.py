@@ -26,10 +26,10 @@ class Freshness:
 
 class ReadModel:
     def __init__(self, mongo: Mongo, log: Log) -> None:
-        self.messages = mongo.database["messages"]
-        self.deliveries = mongo.database["deliveries"]
-        self.attempts = mongo.database["attempts"]
-        self.bookmarks = mongo.database["query_bookmarks"]
+        self.messages = mongo.collections["messages"]
+        self.deliveries = mongo.collections["deliveries"]
+        self.attempts = mongo.collections["attempts"]
+        self.bookmarks = mongo.collections["query_bookmarks"]
         self._log = log
 
     async def settle_messages(self, app_id: str) -> Freshness:

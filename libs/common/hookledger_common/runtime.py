@@ -26,7 +26,7 @@ Loop = Callable[[], Coroutine[Any, Any, None]]
 class Runtime:
     """Services are built on it first, which connects to nothing. Then `running` starts it all."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, *, collection_prefix: str = "") -> None:
         self.name = name
         self.settings = settings
         self.health = Health()
@@ -36,7 +36,7 @@ class Runtime:
         self.topics = self.log.topics
         self.feed = ConfigFeed(self.log, self.seal)
         self.config = self.feed.config
-        self.mongo = Mongo(settings, self.health)
+        self.mongo = Mongo(settings, self.health, collection_prefix)
         self.read_model = ReadModel(self.mongo, self.log)
         self.started = False
         self.stopping = asyncio.Event()

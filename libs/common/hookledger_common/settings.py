@@ -54,6 +54,13 @@ class Settings(BaseSettings):
         [], description="Name servers for receivers' hosts, in place of the system's."
     )
 
+    send_capacity: int = Field(
+        4096,
+        ge=8,
+        description="Bounds a dispatcher's requests in flight, at about 35 KB of memory a unit. "
+        "A request takes 1, TLS 2 more, and each 16 KiB of payload 1 more.",
+    )
+
     max_payload_bytes: int = Field(MIB, ge=1)
     max_json_depth: int = Field(128, ge=1)
     max_batch_messages: int = Field(1000, ge=1)

@@ -27,6 +27,7 @@ START_MS = 3000
 RECORD_MS = 2000
 """What a deadline allows for recording the outcome."""
 _MAX_UNWRITTEN = 512
+_TLS_WEIGHT = 2
 _SWITCHED_OFF = Verdict(Reason.SWITCHED_OFF, "The endpoint is switched off, so nothing was sent.")
 _EXPIRED = Verdict(Reason.EXPIRED, "The payload is past its retention, so nothing was sent.")
 
@@ -44,15 +45,15 @@ class Courier:
         self._webhooks: dict[str, Webhook] = {}
         self._outcomes = Outcomes(runtime, writer)
         self.archive = Archive(runtime.log)
-        self.lanes = Lanes(self._begin, self._outcomes.defer)
+        self.lanes = Lanes(runtime.settings.send_capacity, self._begin, self._outcomes.defer)
         self._first_attempt = Histogram(
             "hookledger_first_attempt_seconds",
             "From a message's acceptance to the first attempt at each delivery.",
             registry=runtime.registry,
         )
         Gauge(
-            "hookledger_attempts_running",
-            "Attempts in flight. A payload counts once more for each 16 KiB.",
+            "hookledger_send_capacity_used",
+            "How much of HOOKLEDGER_SEND_CAPACITY the attempts in flight take.",
             registry=runtime.registry,
         ).set_function(lambda: self.lanes.running)
         runtime.keep_running(self._sweep)
@@ -74,15 +75,15 @@ class Courier:
         attempt_id = self._ids.next(time_of(start.id))
         self._outcomes.finish(job, attempt_id, INTERRUPTED, body=body, interrupts=start.id)
 
-    def _begin(self, job: Job, lane: Lane) -> bool:
+    def _begin(self, job: Job, lane: Lane) -> int:
         work, at_ms = job.work, now_ms()
         endpoint = self._config.endpoints.get(work.endpoint)
         if endpoint is None or (endpoint.disabled and not work.test):
             self._outcomes.finish(job, self._ids.next(at_ms), _SWITCHED_OFF)
-            return False
+            return 0
         if endpoint.paused and not work.test:
             self._outcomes.defer(job)
-            return False
+            return 0
         lane.cap = endpoint.max_concurrency
         if not work.attempts:
             self._first_attempt.observe(
@@ -92,7 +93,7 @@ class Courier:
         start = AttemptStarted(job.delivery, job.source, self._ids.next(at_ms), deadline_ms)
         recorded = self._append(job, start)
         self._tasks.create_task(self._attempt(job, lane, endpoint, start.id, at_ms, recorded))
-        return True
+        return job.weight + _TLS_WEIGHT * endpoint.url.startswith("https")
 
     async def _attempt(
         self,

@@ -45,6 +45,8 @@ class Job:
     window: Window
     not_before_ms: int = 0
     queued_at: float = 0
+    load: int = 0
+    """Its share while it is being sent."""
 
 
 def jobs_of(event: DeliveryEvent, source: int, window: Window) -> list[Job]:

@@ -19,12 +19,12 @@ STRIKES = 3
 PROMPT_S = 1.0
 IDLE_S = 60.0
 
-# The most that may be running when a lane takes another slot. Endpoints that hang stop at the
-# first ceiling, so there is always room for one that answers.
-_SILENT_CEILING = 2048
-_PROMPT_CEILING = 4096
-_FIRST_SLOT_CEILING = 5120
-_RESERVED_CEILING = 6144
+# How full the process may be when a lane takes another slot. Endpoints that hang stop at the
+# lower ceilings, so there is always room for one that answers.
+_SILENT_CEILING = 3 / 8
+_PROMPT_CEILING = 6 / 8
+_FIRST_SLOT_CEILING = 7 / 8
+_RESERVED_CEILING = 1.0
 _RESERVED_SLOTS = 4
 
 
@@ -69,10 +69,13 @@ class Lane:
 class Lanes:
     """Each job admitted goes to exactly one of `begin` and `defer`, unless it is dropped.
 
-    `begin` returns whether the job took a slot, which `release` must then give back.
+    `begin` returns how much of the capacity the job took, which `release` must then give back.
     """
 
-    def __init__(self, begin: Callable[[Job, Lane], bool], defer: Callable[[Job], None]) -> None:
+    def __init__(
+        self, capacity: int, begin: Callable[[Job, Lane], int], defer: Callable[[Job], None]
+    ) -> None:
+        self._capacity = capacity
         self.running = 0
         self.queued = 0
         self._begin = begin
@@ -103,7 +106,7 @@ class Lanes:
 
     def release(self, job: Job, lane: Lane, *, took_s: float, struggling: bool, now: float) -> None:
         lane.running -= 1
-        self.running -= job.weight
+        self.running -= job.load
         lane.moved_at = now
         lane.mean_s += (took_s - lane.mean_s) / 8
         if not struggling:
@@ -152,7 +155,7 @@ class Lanes:
             ceiling = _RESERVED_CEILING if lane.running < _RESERVED_SLOTS else _PROMPT_CEILING
         else:
             ceiling = _SILENT_CEILING if lane.running else _FIRST_SLOT_CEILING
-        return self.running < ceiling
+        return self.running < ceiling * self._capacity
 
     def _pump(self, lane: Lane, now: float) -> None:
         while (lane.fresh or lane.released) and self._has_slot(lane, now):
@@ -161,9 +164,10 @@ class Lanes:
             self._start(job, lane)
 
     def _start(self, job: Job, lane: Lane) -> None:
-        if self._begin(job, lane):
+        job.load = self._begin(job, lane)
+        if job.load:
             lane.running += 1
-            self.running += job.weight
+            self.running += job.load
 
     def _shed(self, job: Job) -> None:
         self.queued -= job.weight

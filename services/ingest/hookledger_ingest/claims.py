@@ -5,7 +5,6 @@ looks for its message, and takes the claim over once that can no longer arrive.
 """
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from pymongo import ReplaceOne
@@ -48,14 +47,16 @@ class Claim:
 class Claims:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._rows = runtime.mongo.database["claims"]
+        self._rows = runtime.mongo.collections["claims"]
         self._read_model = runtime.read_model
         self._event_id_ms = runtime.settings.retention_days * DAY_MS
         self._inserts: Batcher[list[Claim], set[Claim]] = Batcher(self._insert, needs="MongoDB")
         self._filled = False
-        runtime.health.expect("idempotency")
-        runtime.keep_running(self._inserts.run)
-        runtime.keep_running(self._keep_filled)
+
+    def serve(self) -> None:
+        self._runtime.health.expect("idempotency")
+        self._runtime.keep_running(self._inserts.run)
+        self._runtime.keep_running(self._keep_filled)
 
     def of(self, message: MessageAccepted) -> list[Claim]:
         claims = []
@@ -97,7 +98,7 @@ class Claims:
         for claim in claims:
             await self._rows.delete_one({"_id": claim.key, "msg": claim.message})
 
-    async def fill(self, advance: Callable[[int], None] = lambda _: None) -> None:
+    async def fill(self) -> None:
         """Makes the claims again from the log, unless MongoDB still has them."""
         if await self._rows.find_one(_FILLED):
             return
@@ -107,7 +108,7 @@ class Claims:
         for partition in map(log.topics.deliveries_at, range(log.topics.partitions)):
             end = await log.end(partition)
             rows: dict[bytes, Document] = {}
-            async with log.cursor(partition, None) as cursor:
+            async with log.cursor(partition, None, watch="idempotency") as cursor:
                 async for record in cursor.read(end):
                     for event in DELIVERIES.events(record):
                         if isinstance(event, MessageAccepted):
@@ -116,7 +117,6 @@ class Claims:
                         writes = [ReplaceOne({"_id": k}, row, True) for k, row in rows.items()]
                         await self._rows.bulk_write(writes, ordered=False)
                         rows = {}
-                    advance(1)
         await insert_new(self._rows, [_FILLED])
 
     def _live_rows(self, message: MessageAccepted) -> dict[bytes, Document]:

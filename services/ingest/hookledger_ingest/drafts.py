@@ -62,11 +62,16 @@ def digest(*parts: bytes) -> bytes:
 
 
 def decode(decoder: msgspec.json.Decoder[Shape], body: bytes) -> Shape:
+    return decode_envelope(decoder, checked_text(body))
+
+
+def decode_envelope(decoder: msgspec.json.Decoder[Shape], body: bytes) -> Shape:
+    """Leaves the text of raw parts unchecked, so that each can be refused by itself."""
     try:
-        return decoder.decode(checked_text(body))
+        return decoder.decode(body)
     except RecursionError:
         raise Invalid("The JSON is nested too deeply.", "body") from None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         fault = _FAULT.fullmatch(str(error))
         assert fault
         raise Invalid(

@@ -86,7 +86,7 @@ def _changed(before: Editable, fields: Fields) -> Editable:
 
 
 def _build(kind: type[Editable], fields: Fields) -> Editable:
-    return kind(**{name: value for name, value in fields.items() if value is not None})
+    return msgspec.convert({k: value for k, value in fields.items() if value is not None}, kind)
 
 
 def _save_app(config: Config, before: App | None, app: App) -> Edit:

@@ -72,12 +72,12 @@ class EndpointFields(In):
     metadata: Metadata | None = None
     disabled: bool | None = None
     paused: bool | None = None
-    event_types: tuple[EventPattern, ...] | None = Field(None, min_length=1, max_length=1000)
-    channels: tuple[Label, ...] | None = Field(None, max_length=1000)
-    contexts: tuple[Label, ...] | None = Field(None, min_length=1, max_length=32)
+    event_types: list[EventPattern] | None = Field(None, min_length=1, max_length=1000)
+    channels: list[Label] | None = Field(None, max_length=1000)
+    contexts: list[Label] | None = Field(None, min_length=1, max_length=32)
     policy: Name | None = None
     timeout_seconds: float | None = Field(None, ge=0.1, le=120)
-    expected_status: tuple[Status, ...] | None = Field(None, min_length=1, max_length=100)
+    expected_status: list[Status] | None = Field(None, min_length=1, max_length=100)
     max_concurrency: int | None = Field(None, ge=1, le=1024)
 
 

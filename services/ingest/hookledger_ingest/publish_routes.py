@@ -1,5 +1,6 @@
 """`POST A/msg` and `POST A/msg/batch`, as one plain ASGI route."""
 
+import codecs
 import re
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -11,7 +12,15 @@ from hookledger_common.api.gate import PREFIX, Call, FastRoute
 from hookledger_common.api.messages import MessageOut, documented, show_message
 from hookledger_common.errors import Refusal, TooLarge, Unavailable
 from hookledger_common.runtime import Runtime
-from hookledger_ingest.drafts import Draft, MessageIn, checked_key, decode, digest, draft
+from hookledger_ingest.drafts import (
+    Draft,
+    MessageIn,
+    checked_key,
+    decode,
+    decode_envelope,
+    digest,
+    draft,
+)
 from hookledger_ingest.publisher import KeyReused, Outcome, Publisher
 
 ENVELOPE_BYTES = 64 * 1024
@@ -68,7 +77,7 @@ class PublishRoutes:
 
     async def _batch(self, call: Call, app: str, key: bytes) -> msgspec.Struct:
         body = await call.body(self._settings.max_batch_bytes)
-        messages = decode(_BATCH, body).messages
+        messages = decode_envelope(_BATCH, body.removeprefix(codecs.BOM_UTF8)).messages
         if len(messages) > (limit := self._settings.max_batch_messages):
             raise TooLarge(f"The batch has {len(messages)} messages, over the limit of {limit}.")
         if not self._runtime.config.find_app(app):

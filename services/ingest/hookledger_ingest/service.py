@@ -18,7 +18,9 @@ class Ingest:
         self._runtime = runtime
         writer = runtime.writer(timeout_s=PATIENCE_S)
         self._config_writer = ConfigWriter(runtime.feed, writer, runtime.seal)
-        publisher = Publisher(runtime, writer, Claims(runtime))
+        claims = Claims(runtime)
+        claims.serve()
+        publisher = Publisher(runtime, writer, claims)
         self._requests = Requests(runtime, publisher)
         self.fast = publish_routes.PublishRoutes(runtime, publisher).fast
         self.routers = [

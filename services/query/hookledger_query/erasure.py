@@ -20,7 +20,7 @@ class Erasure:
     def __init__(self, runtime: Runtime) -> None:
         self._erased = runtime.config.erased
         self._model = runtime.read_model
-        self._finished = runtime.mongo.database["erasures"]
+        self._finished = runtime.mongo.collections["erasures"]
 
     async def unfinished(self) -> list[str]:
         """The deleted apps and endpoints that may still have rows."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 
@@ -11,7 +11,7 @@ from hookledger_common.clock import now_ms
 from hookledger_common.runtime import Runtime
 from hookledger_query import store
 from hookledger_query.batch import Batch
-from hookledger_query.stream import Stream
+from hookledger_query.stream import Place, Stream
 
 SERVICE = "query"
 
@@ -36,28 +36,33 @@ class Projection:
     async def follow(self) -> None:
         while True:
             began = time.monotonic()
-            if await self.catch_up() > _BUSY_BYTES or self._batch.held:
+            if await self._turn() > _BUSY_BYTES or self._batch.held:
                 await asyncio.sleep(began + _TURN_S - time.monotonic())
             else:
                 await asyncio.sleep(0.005)
                 await self._stream.wait(1)
 
-    async def catch_up(
-        self, advance: Callable[[int], None] = lambda _: None, *, hold: bool = True
-    ) -> int:
-        """Folds what is in the log now, and returns how many bytes that was."""
-        size, before = 0, self._stream.place
-        async for gulp in self._stream.to_end():
-            self._batch.fold(gulp, before)
-            size, before = size + gulp.size, self._stream.place
-            advance(1)
-            if self._batch.writes.size >= _WRITE_BYTES or len(self._batch.held) > _HOLD_AT_MOST:
-                await self._write(hold=_HOLD_AT_MOST // 2, since_ms=0)
-        worth_holding = hold and len(self._batch.held) >= _HOLD_AT_LEAST
+    async def reach(self, end: Place | None = None) -> None:
+        """Writes everything before `end`, or before the end of the log."""
+        await self._fold(end or await self._stream.end())
+        await self._write(hold=0, since_ms=0)
+
+    async def _turn(self) -> int:
+        size = await self._fold(await self._stream.end())
         await self._write(
-            hold=_HOLD_AT_MOST if worth_holding else 0,
+            hold=_HOLD_AT_MOST if len(self._batch.held) >= _HOLD_AT_LEAST else 0,
             since_ms=max(now_ms() - _HOLD_MS, self._wanted_ms),
         )
+        return size
+
+    async def _fold(self, end: Place) -> int:
+        """Returns how many bytes it read."""
+        size, before = 0, self._stream.place
+        async for gulp in self._stream.until(end):
+            self._batch.fold(gulp, before)
+            size, before = size + gulp.size, self._stream.place
+            if self._batch.writes.size >= _WRITE_BYTES or len(self._batch.held) > _HOLD_AT_MOST:
+                await self._write(hold=_HOLD_AT_MOST // 2, since_ms=0)
         return size
 
     async def _write(self, *, hold: int, since_ms: int) -> None:

@@ -37,23 +37,26 @@ class Stream:
         self._deliveries = deliveries
         self._attempts = attempts
 
-    async def to_end(self) -> AsyncIterator[Gulp]:
-        """Everything that is in the log now.
+    async def end(self) -> Place:
+        asked_ms = now_ms()
+        ends = await self._log.ends([self._deliveries.partition, self._attempts.partition])
+        return Place(ends[self._deliveries.partition], ends[self._attempts.partition], asked_ms)
+
+    async def until(self, end: Place) -> AsyncIterator[Gulp]:
+        """Everything before `end`.
 
         `attempts` sets the pace, so that even in a rebuild a message meets its outcome in memory.
         """
-        asked_ms = now_ms()
-        ends = await self._log.ends([self._deliveries.partition, self._attempts.partition])
-        async for record in self._attempts.read(ends[self._attempts.partition]):
+        async for record in self._attempts.read(end.attempts):
             steps = ATTEMPTS.events(record)
             async for gulp in self._accepted(max(step.source for step in steps) + 1):
                 yield gulp
             as_of_ms = self.place.as_of_ms
             self.place = Place(self._deliveries.offset, record.offset + 1, as_of_ms)
             yield Gulp(len(record.value), [], steps, first_position(record.offset))
-        async for gulp in self._accepted(ends[self._deliveries.partition]):
+        async for gulp in self._accepted(end.deliveries):
             yield gulp
-        self.place = Place(self._deliveries.offset, self._attempts.offset, asked_ms)
+        self.place = Place(self._deliveries.offset, self._attempts.offset, end.as_of_ms)
 
     async def wait(self, timeout_s: float) -> None:
         """Returns once either topic has more, or after the timeout."""

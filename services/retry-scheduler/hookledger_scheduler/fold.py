@@ -1,7 +1,7 @@
 """Folds one partition of `attempts` into the store."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiokafka import ConsumerRecord
@@ -43,10 +43,9 @@ class Fold:
             await self._bookmark.save(attempts=self.cursor.offset)
             self._saved_at = time.monotonic()
 
-    async def reach(self, end: int, advance: Callable[[int], None] = lambda _: None) -> None:
+    async def reach(self, end: int) -> None:
         async for record in self.cursor.read(end):
             self.read(record)
-            advance(1)
             if len(self._changes) >= _CHANGES_AT_ONCE:
                 await self.write()
         await self.write(save=True)
@@ -54,7 +53,7 @@ class Fold:
 
 @asynccontextmanager
 async def folding(runtime: Runtime, partition: int) -> AsyncIterator[Fold]:
-    bookmark = Bookmark(runtime.mongo.database["scheduler_bookmarks"], partition)
+    bookmark = Bookmark(runtime.mongo.collections["scheduler_bookmarks"], partition)
     offset = (await bookmark.take()).get("attempts")
     store = Store(runtime.mongo, partition)
     await store.prepare()

@@ -42,7 +42,7 @@ class Changes:
 
 class Store:
     def __init__(self, mongo: Mongo, partition: int) -> None:
-        self._rows = mongo.database["waiting"]
+        self._rows = mongo.collections["waiting"]
         self._partition = partition
 
     async def prepare(self) -> None:

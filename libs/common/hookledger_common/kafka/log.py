@@ -66,6 +66,12 @@ class Log:
         offset, note = commits[partition]
         return (offset, note) if offset >= 0 else (await self.start_of(partition), "")
 
+    async def has_members(self, service: str) -> bool:
+        (answer,) = await _promptly(
+            self._admin.describe_consumer_groups([self.topics.group(service)])
+        )
+        return any(members for *_, members in (group[:6] for group in answer.groups))
+
     @asynccontextmanager
     async def cursor(
         self,
