@@ -46,8 +46,8 @@ def main(
 ) -> None:
     """Measure a fresh `hookledger up`, or the server at --url, and compare it with its peers.
 
-    Exits with 1 if any run does not count: something was refused, missing or repeated, or the
-    history did not catch up. A missed floor is only reported.
+    Exits with 1 if a run does not count: something was refused, missing or
+    repeated, or the history did not catch up. A missed floor is only reported.
     """
     if unknown := sorted(set(scenarios or ()) - set(ALL)):
         raise typer.BadParameter(f"No scenario is called {unknown[0]}. {_SCENARIOS}")
@@ -87,10 +87,14 @@ def _prepare_process() -> None:
 async def _measure(
     url: str | None, token: str | None, names: Sequence[str], sizes: Sizes, repeats: int
 ) -> bool:
-    speed = await yardstick()
-    progress(f"yardstick: {speed:,.0f}/s")
+    before = await yardstick()
+    progress(f"yardstick: {before:,.0f}/s")
     async with _given_server(url, token) if url and token else local_server() as server:
         session = await run_session(Bench(server, sizes), names, repeats)
+        # A yardstick taken in a busy moment would flatter every ratio, so the higher one counts.
+        slower, speed = sorted((before, await yardstick()))
+        if slower < 0.8 * speed:
+            session.notes.append(f"The machine was busy: the yardstick also read {slower:,.0f}.")
         if sizes != Sizes():
             session.notes.append("Sizes were changed. The peers' figures are for the defaults.")
         tables = [report(session.results, speed)] if session.results else []

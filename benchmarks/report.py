@@ -20,6 +20,8 @@ def report(results: Sequence[Result], yardstick: float) -> str:
         f"Yardstick: {yardstick:,.0f} a second, so the peers' speeds are scaled by {scale:.2f}.",
         _speed(ranked, scale),
     ]
+    if any(best.history_seconds is not None for best, *_ in ranked):
+        sections.append("History: from the last arrival until every app was seen to be on record.")
     if metered := [best for best, *_ in ranked if best.usage]:
         sections += ["CPU microseconds a delivery / peak MiB:", _usage(metered), _memory(metered)]
     return "\n\n".join(sections)

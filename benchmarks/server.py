@@ -21,6 +21,8 @@ class Server:
         # Our own server is never excused from the history check.
         if self.up_pid is None:
             response = await self.client.http.get("/delivery/summary")
+            if response.status_code == 401:
+                raise HookledgerError.from_response(response)
             self.has_history = response.status_code not in (404, 405)
 
     async def create_app(self) -> str:

@@ -47,6 +47,6 @@ async def run_session(bench: Bench, names: Sequence[str], repeats: int = 1) -> S
         except Unsupported as lack:
             session.notes.append(f"Skipped {name}: {lack}.")
         except FAULTS as fault:
-            session.void.append(f"A run of {name} does not count: {describe(fault)}.")
+            session.void.append(f"A run of {name} does not count: {describe(fault)}")
             progress(session.void[-1])
     return session
