@@ -17,7 +17,6 @@ from benchmarks.report import report
 from benchmarks.scenarios import ALL, DEFAULT
 from benchmarks.server import Server
 from benchmarks.session import FAULTS, describe, progress, run_session
-from benchmarks.yardstick import yardstick
 from hookledger import Hookledger
 
 _SCENARIOS = f"Any of: {', '.join(ALL)}. By default: {', '.join(DEFAULT)}."
@@ -87,17 +86,11 @@ def _prepare_process() -> None:
 async def _measure(
     url: str | None, token: str | None, names: Sequence[str], sizes: Sizes, repeats: int
 ) -> bool:
-    before = await yardstick()
-    progress(f"yardstick: {before:,.0f}/s")
     async with _given_server(url, token) if url and token else local_server() as server:
         session = await run_session(Bench(server, sizes), names, repeats)
-        # A yardstick taken in a busy moment would flatter every ratio, so the higher one counts.
-        slower, speed = sorted((before, await yardstick()))
-        if slower < 0.8 * speed:
-            session.notes.append(f"The machine was busy: the yardstick also read {slower:,.0f}.")
         if sizes != Sizes():
             session.notes.append("Sizes were changed. The peers' figures are for the defaults.")
-        tables = [report(session.results, speed)] if session.results else []
+        tables = [report(session.results)] if session.results else []
         print("", *tables, *dict.fromkeys(session.notes), *session.void, sep="\n\n", flush=True)
     return not session.void
 

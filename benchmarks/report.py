@@ -9,16 +9,15 @@ from benchmarks.results import Latency, Result
 _MIB = 1024 * 1024
 
 
-def report(results: Sequence[Result], yardstick: float) -> str:
+def report(results: Sequence[Result]) -> str:
     """Shows each scenario's best run, as the peers' figures are their best."""
     runs: dict[str, list[Result]] = {}
     for result in sorted(results, key=lambda result: -result.merit):
         runs.setdefault(result.name, []).append(result)
     ranked = [runs[name] for name in dict.fromkeys(result.name for result in results)]
-    scale = yardstick / YARDSTICK
     sections = [
-        f"Yardstick: {yardstick:,.0f} a second, so the peers' speeds are scaled by {scale:.2f}.",
-        _speed(ranked, scale),
+        _speed(ranked),
+        f"Peers' speeds are scaled by each run's yardstick, which read {YARDSTICK:,} for them.",
     ]
     if any(best.history_seconds is not None for best, *_ in ranked):
         sections.append("History: from the last arrival until every app was seen to be on record.")
@@ -33,11 +32,24 @@ def figure(result: Result) -> str:
     return f"{result.figure:,.0f}/s"
 
 
-def _speed(ranked: Sequence[Sequence[Result]], scale: float) -> str:
+def _speed(ranked: Sequence[Sequence[Result]]) -> str:
     steady = next((runs[0].figure for runs in ranked if runs[0].name == "steady"), None)
-    rows = [["scenario", "result", "best peer", "ratio", "floor", "goal", "history", "worst run"]]
+    rows = [
+        [
+            "scenario",
+            "result",
+            "yardstick",
+            "best peer",
+            "ratio",
+            "floor",
+            "goal",
+            "history",
+            "worst run",
+        ]
+    ]
     for runs in ranked:
         best = runs[0]
+        scale = best.yardstick / YARDSTICK
         match best.figure, TARGETS.get(best.name):
             case Latency(p99_ms=p99_ms), LatencyTarget() as latency_target:
                 verdicts = _judge_latency(p99_ms, latency_target, scale, steady)
@@ -47,7 +59,7 @@ def _speed(ranked: Sequence[Sequence[Result]], scale: float) -> str:
                 verdicts = ["", "", "", ""]
         lag = "" if best.history_seconds is None else f"+{best.history_seconds:.1f} s"
         worst = f"{figure(runs[-1])} of {len(runs)}" if len(runs) > 1 else ""
-        rows.append([best.name, figure(best), *verdicts, lag, worst])
+        rows.append([best.name, figure(best), f"{best.yardstick:,.0f}", *verdicts, lag, worst])
     return _table(rows)
 
 

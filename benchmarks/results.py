@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
+from benchmarks.peers import YARDSTICK
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -34,7 +36,13 @@ class Result:
     # From the last arrival until the history was seen complete. None if it was not checked.
     history_seconds: float | None = None
     usage: dict[str, Usage] = field(default_factory=dict)
+    # The mean of the yardsticks taken just before and just after.
+    yardstick: float = YARDSTICK
 
     @property
     def merit(self) -> float:
-        return -self.figure.p99_ms if isinstance(self.figure, Latency) else self.figure
+        return (
+            -self.figure.p99_ms
+            if isinstance(self.figure, Latency)
+            else self.figure / self.yardstick
+        )

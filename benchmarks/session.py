@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -11,6 +11,7 @@ from benchmarks.report import figure
 from benchmarks.results import Result
 from benchmarks.scenarios import ALL
 from benchmarks.waiting import Unsupported, VoidRun
+from benchmarks.yardstick import yardstick
 from hookledger import HookledgerError
 
 FAULTS = (VoidRun, HookledgerError, httpx.TransportError, OSError)
@@ -31,19 +32,29 @@ def describe(fault: Exception) -> str:
     return str(fault) or type(fault).__name__
 
 
-async def run_session(bench: Bench, names: Sequence[str], repeats: int = 1) -> Session:
-    """Repeats go round all the scenarios, so that a noisy minute does not fall on only one."""
+async def run_session(
+    bench: Bench, names: Sequence[str], repeats: int = 1, *, yardstick_seconds: float = 2
+) -> Session:
+    """Repeats go round all the scenarios, so that a noisy minute does not fall on only one.
+
+    A shared machine's speed changes within minutes, so each run has yardsticks of its own.
+    """
     session = Session()
     await bench.server.probe()
     if not bench.server.has_history:
         session.notes.append("History was not checked: the server has no /delivery/summary.")
     if bench.sizes.warm_up:
         progress(f"warm-up: {figure(await bench.throughput('', bench.sizes.warm_up, keyed=True))}")
+    before = await yardstick(yardstick_seconds)
     for name in list(names) * repeats:
         try:
             async for result in ALL[name](bench):
-                progress(f"{result.name}: {figure(result)}")
-                session.results.append(result)
+                after = await yardstick(yardstick_seconds)
+                progress(
+                    f"{result.name}: {figure(result)}, yardsticks {before:,.0f} and {after:,.0f}"
+                )
+                session.results.append(replace(result, yardstick=(before + after) / 2))
+                before = after
         except Unsupported as lack:
             session.notes.append(f"Skipped {name}: {lack}.")
         except FAULTS as fault:

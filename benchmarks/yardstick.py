@@ -9,11 +9,10 @@ from benchmarks.payloads import Payloads
 from benchmarks.receiver import receiving
 
 _TASKS = 64
-_ROUNDS = 3
 
 
-async def yardstick(round_seconds: float = 1) -> float:
-    """Posts a second from aiohttp to a receiver in this process, in the best of a few rounds."""
+async def yardstick(seconds: float = 2) -> float:
+    """Posts a second from aiohttp to a receiver in this process."""
     body = Payloads(1024).numbered(0)
     async with (
         receiving(lambda path, body: None) as receiver,
@@ -28,11 +27,9 @@ async def yardstick(round_seconds: float = 1) -> float:
                 posts += 1
             return posts
 
-        rates = []
-        for _ in range(_ROUNDS):
-            start = time.perf_counter()
-            posts = await asyncio.gather(
-                *(post_until(start + round_seconds) for _ in range(_TASKS))
-            )
-            rates.append(sum(posts) / (time.perf_counter() - start))
-    return max(rates)
+        await asyncio.gather(
+            *(post_until(time.perf_counter() + seconds / 10) for _ in range(_TASKS))
+        )
+        start = time.perf_counter()
+        posts = await asyncio.gather(*(post_until(start + seconds) for _ in range(_TASKS)))
+        return sum(posts) / (time.perf_counter() - start)

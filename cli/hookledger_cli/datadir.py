@@ -35,14 +35,23 @@ def claim(data_dir: Path) -> Iterator[dict[str, str]]:
                     f"Another hookledger is using {data_dir}. "
                     "Stop it, or choose another directory with --data-dir."
                 )
-            kept = {
-                variable: _secret(data_dir / name)
-                for variable, name in _SECRET_FILES.items()
-                if not os.environ.get(variable)
-            }
+            kept = kept_secrets(data_dir)
         except OSError as error:
             raise StartupError(f"Cannot use the data directory {data_dir}: {error}") from None
         yield kept
+
+
+def is_claimed(data_dir: Path) -> bool:
+    with (data_dir / "lock").open("a") as lock:
+        return not try_lock(lock)
+
+
+def kept_secrets(data_dir: Path) -> dict[str, str]:
+    return {
+        variable: _secret(data_dir / name)
+        for variable, name in _SECRET_FILES.items()
+        if not os.environ.get(variable)
+    }
 
 
 def _secret(path: Path) -> str:

@@ -58,8 +58,8 @@ broker.heartbeat.interval.ms=250
 # No sync twice a second while idle.
 metadata.max.idle.interval.ms=0
 
-num.network.threads=2
-num.io.threads=4
+num.network.threads=1
+num.io.threads=2
 background.threads=2
 group.coordinator.threads=1
 log.cleaner.dedupe.buffer.size=4194304

@@ -94,6 +94,31 @@ def demo(
 
 
 @app.command()
+def rebuild(
+    data_dir: DataDir = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", envvar="HOOKLEDGER_YES", help="Do not ask.")
+    ] = False,
+) -> None:
+    """With the services stopped: empty MongoDB and fill it again from Kafka."""
+    from hookledger_cli.maintenance import maintain
+    from hookledger_cli.rebuild import rebuild
+
+    if not yes:
+        typer.confirm("Empty Hookledger's MongoDB collections and fill them again?", abort=True)
+    raise typer.Exit(maintain(rebuild, data_dir))
+
+
+@app.command()
+def verify(data_dir: DataDir = None) -> None:
+    """Compare MongoDB with Kafka. Names each row that differs, and then exits with 1."""
+    from hookledger_cli.maintenance import maintain
+    from hookledger_cli.verify import verify
+
+    raise typer.Exit(maintain(verify, data_dir))
+
+
+@app.command()
 def serve(
     name: Annotated[
         Literal["ingest", "dispatcher", "retry-scheduler", "query"],

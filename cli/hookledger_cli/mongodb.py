@@ -18,6 +18,10 @@ _OPTIONS = (
     "--nounixsocket",  # Turns off only the default one, in /tmp.
     "--filePermissions=0600",
     "--wiredTigerCacheSizeGB=0.25",
+    # By default a cache this small writes the same index pages out many times a second.
+    "--wiredTigerEngineConfigString=eviction_dirty_target=30,eviction_dirty_trigger=50,"
+    "eviction_updates_target=30,eviction_updates_trigger=50",
+    "--wiredTigerJournalCompressor=none",
     "--quiet",
     "--slowms=1000",
     "--setParameter=diagnosticDataCollectionEnabled=false",

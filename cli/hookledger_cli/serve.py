@@ -4,19 +4,18 @@ import logging
 
 import uvloop
 
+from hookledger_cli.terminal import plain_startup_errors
 from hookledger_common.api.app import build_app
 from hookledger_common.api.server import run_service
 from hookledger_common.runtime import Runtime
-from hookledger_common.settings import Settings, StartupError, load_settings
+from hookledger_common.settings import Settings, load_settings
 
 
 def serve(name: str, with_reads: bool) -> None:
     settings = load_settings()
     _set_up_logging(settings)
-    try:
+    with plain_startup_errors():
         uvloop.run(_serve(name, settings, with_reads))
-    except ExceptionGroup as errors:
-        raise _startup_error(errors) or errors from None
 
 
 async def _serve(name: str, settings: Settings, with_reads: bool) -> None:
@@ -53,9 +52,3 @@ def _set_up_logging(settings: Settings) -> None:
         logging.getLogger(f"hookledger_{package}").setLevel(settings.log_level.upper())
     # It logs each failed connection, many times a second. Health says the same thing once.
     logging.getLogger("aiokafka").setLevel("INFO" if settings.log_level == "debug" else "CRITICAL")
-
-
-def _startup_error(error: BaseException) -> StartupError | None:
-    if isinstance(error, BaseExceptionGroup):
-        return next(filter(None, map(_startup_error, error.exceptions)), None)
-    return error if isinstance(error, StartupError) else None

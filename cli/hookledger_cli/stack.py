@@ -5,6 +5,7 @@ stops them. They raise `StartupError` when they cannot start, and leave no proce
 """
 
 import asyncio
+import json
 import os
 import sys
 import time
@@ -17,13 +18,15 @@ from pathlib import Path
 import httpx
 
 from hookledger_cli.child import Program
-from hookledger_cli.datadir import absolute, claim
+from hookledger_cli.datadir import absolute, claim, is_claimed, kept_secrets
 from hookledger_cli.local_servers import local_servers
 from hookledger_cli.ports import LOOPBACK, base_url, free_ports, require_free
 from hookledger_cli.supervisor import Supervisor
 from hookledger_cli.terminal import say
 from hookledger_common.settings import Settings, StartupError, load_settings
 
+_RUNNING = "servers.json"
+"""Where the local servers of the last `up` listen."""
 _PEERS = ("dispatcher", "retry-scheduler", "query")
 _ONE_MACHINE_DEFAULTS = {
     "HOOKLEDGER_PARTITIONS": "1",
@@ -67,6 +70,7 @@ async def running_stack(
             if allow_network:
                 env["HOOKLEDGER_ALLOW_NETWORK"] = ",".join(allow_network)
             settings = _settings(env)
+            (data_dir / _RUNNING).write_text(json.dumps(servers.env))
             url = base_url(host, settings.port)
             async with Supervisor(
                 _services(data_dir, env, peer_ports),
@@ -81,8 +85,14 @@ async def running_stack(
 
 @asynccontextmanager
 async def running_servers(data_dir: Path) -> AsyncIterator[Settings]:
-    """Only Kafka and MongoDB, ready. No `up` can use the directory meanwhile."""
+    """Kafka and MongoDB: those of the `up` that holds the directory, or else started for this."""
     data_dir = absolute(data_dir)
+    if not (data_dir / _RUNNING).exists():
+        raise StartupError(f"`hookledger up` has never run in {data_dir}. Check --data-dir.")
+    if is_claimed(data_dir):
+        theirs = json.loads((data_dir / _RUNNING).read_text())
+        yield _settings(_defaults() | kept_secrets(data_dir) | theirs)
+        return
     with claim(data_dir) as secrets:
         async with local_servers(data_dir, kafka_port=None) as servers:
             settings = _settings(_defaults() | secrets | servers.env)

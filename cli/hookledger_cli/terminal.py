@@ -3,9 +3,11 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+
+from hookledger_common.settings import StartupError
 
 T = TypeVar("T")
 
@@ -14,6 +16,18 @@ def say(text: str) -> None:
     # A closed terminal or pipe must not cut an orderly stop short.
     with suppress(OSError):
         print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def plain_startup_errors() -> Iterator[None]:
+    """Takes a `StartupError` out of the groups that tasks wrapped it in."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        found: BaseException | None = group.subgroup(StartupError)
+        while isinstance(found, ExceptionGroup):
+            found = found.exceptions[0]
+        raise found or group from None
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:

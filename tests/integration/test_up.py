@@ -17,7 +17,6 @@ from hookledger import Hookledger
 from hookledger_cli.install import ensure_installed
 from hookledger_cli.ports import free_ports
 from hookledger_cli.stack import running_servers
-from hookledger_common.settings import StartupError
 from tests.support.command import eventually, hookledger, processes
 from tests.support.receiver import Receiver
 
@@ -84,11 +83,8 @@ def test_only_the_owner_can_read_the_data_and_secrets(up, data_dir):
     assert up.token not in "".join(up.children().values())
 
 
-async def test_second_user_of_the_data_is_refused(up, data_dir):
+def test_second_user_of_the_data_is_refused(up, data_dir):
     assert refusal(data_dir).startswith(f"Another hookledger is using {data_dir}.")
-    with pytest.raises(StartupError, match="Another hookledger"):
-        async with running_servers(data_dir):
-            pass
     assert healthy(up)
 
 
@@ -165,7 +161,7 @@ def test_operators_servers_and_secrets_replace_the_local_ones(tmp_path):
         with start(tmp_path, **env) as run:
             silent.settimeout(60)
             silent.accept()[0].close()
-            assert {path.name for path in tmp_path.iterdir()} == {"lock", "logs"}
+            assert {path.name for path in tmp_path.iterdir()} == {"lock", "logs", "servers.json"}
             assert run.finish(signal.SIGHUP) == 0
         message = refusal(tmp_path, "--allow-network", "10.0.0.1/8", **env)
     assert "HOOKLEDGER_ALLOW_NETWORK" in message

@@ -29,10 +29,11 @@ def test_percentiles_are_by_nearest_rank():
 
 
 def test_best_run_is_judged_against_the_peer_scaled_to_this_machine():
-    runs = [Result("single", 10, rate, 0.5) for rate in (2_000.0, 3_400.0)]
-    assert rows(report(runs, YARDSTICK / 2), "single") == [
+    runs = [Result("single", 10, rate, 0.5, yardstick=YARDSTICK / 2) for rate in (2_000.0, 3_400.0)]
+    assert rows(report(runs), "single") == [
         [
             "3,400/s",
+            "8,150",
             "Outpost 1,360/s",
             "2.50x",
             "2,720/s met",
@@ -44,14 +45,17 @@ def test_best_run_is_judged_against_the_peer_scaled_to_this_machine():
 
 
 def test_neighbours_goal_follows_the_steady_run_and_its_floor_is_not_scaled():
-    runs = [Result("steady", 10, Latency(2, 6)), Result("neighbour", 10, Latency(2, 28))]
-    assert rows(report(runs, YARDSTICK / 2), "neighbour") == [
-        ["p50 2.0, p99 28.0 ms", "Svix p99 14.0 ms", "0.50x", "250 ms met", "12 ms MISSED"]
+    runs = [
+        Result("steady", 10, Latency(2, 6)),
+        Result("neighbour", 10, Latency(2, 28), yardstick=8150),
+    ]
+    assert rows(report(runs), "neighbour") == [
+        ["p50 2.0, p99 28.0 ms", "8,150", "Svix p99 14.0 ms", "0.50x", "250 ms met", "12 ms MISSED"]
     ]
 
 
 def test_usage_is_per_delivery_and_only_services_have_a_memory_limit():
     usage = {"dispatcher": Usage(0.08, 300 * 2**20), "Kafka": Usage(0.02, 600 * 2**20)}
-    text = report([Result("single", 1000, 5_000.0, usage=usage)], YARDSTICK)
+    text = report([Result("single", 1000, 5_000.0, usage=usage)])
     assert rows(text, "single")[1] == ["80 / 300", "20 / 600"]
     assert text.endswith("MISSED by dispatcher in single.")

@@ -117,7 +117,7 @@ async def bench_of(*, fault=None, plain=False, **sizes):
 
 async def test_every_scenario_counts_against_a_sound_sender():
     async with bench_of() as (bench, sender):
-        session = await run_session(bench, list(ALL))
+        session = await run_session(bench, list(ALL), yardstick_seconds=0.01)
     assert (session.void, session.notes) == ([], [])
     assert {result.name: result.deliveries for result in session.results} == {
         **dict.fromkeys(["single", "keyed", "slow", "batch", "steady"], 30),
@@ -144,21 +144,21 @@ async def test_every_scenario_counts_against_a_sound_sender():
 )
 async def test_one_mishandled_message_voids_the_run(scenario, fault, cause):
     async with bench_of(fault=fault, patience_seconds=1.5) as (bench, _):
-        session = await run_session(bench, [scenario])
+        session = await run_session(bench, [scenario], yardstick_seconds=0.01)
     assert session.results == []
     assert cause in session.void[0]
 
 
 async def test_delivery_to_a_paused_endpoint_voids_the_drain():
     async with bench_of(fault="leak") as (bench, _):
-        session = await run_session(bench, ["backlog"])
+        session = await run_session(bench, ["backlog"], yardstick_seconds=0.01)
     assert "backlog drain" not in [result.name for result in session.results]
     assert "1 deliveries reached a paused endpoint" in session.void[0]
 
 
 async def test_what_a_plain_svix_server_lacks_is_skipped_and_said():
     async with bench_of(plain=True) as (bench, _):
-        session = await run_session(bench, ["single", "batch"])
+        session = await run_session(bench, ["single", "batch"], yardstick_seconds=0.01)
     [result] = session.results
     assert (result.name, result.history_seconds, session.void) == ("single", None, [])
     assert session.notes == [

@@ -25,7 +25,7 @@ from hookledger_query import rows
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 MESSAGE = MessageAccepted(new_id("msg", 1), "app", "ping", b"{}", (new_id("ep", 1),), 0)
-(JOB,) = jobs_of(MESSAGE, 5, Window())
+(JOB,) = jobs_of(MESSAGE, 5, Window(None))
 
 
 def started(id_, deadline_ms=100):

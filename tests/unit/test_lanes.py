@@ -17,7 +17,7 @@ class Road:
     def __init__(self, cap=64):
         self.now = 100.0
         self.running, self.deferred, self.ended = [], [], []
-        self.window = Window()
+        self.window = Window(None)
         self.lanes = Lanes(CAPACITY, self._begin, self.deferred.append)
         self._cap = cap
 

@@ -33,11 +33,13 @@ class Batcher(Generic[Item, Result]):
         self._loop = asyncio.get_running_loop()
         self._items: list[Item] = []
         self._waiters: list[asyncio.Future[Result]] = []
+        self._callbacks: list[Callable[[], object]] = []
         self._deadline: float | None = None
         self._wake = asyncio.Event()
+        self._linger: asyncio.TimerHandle | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        if not self._items:
+        if not self._waiters:
             self._deadline = self._timeout_s and self._loop.time() + self._timeout_s
             self._wake.set()
         waiter = self._loop.create_future()
@@ -45,12 +47,28 @@ class Batcher(Generic[Item, Result]):
         self._waiters.append(waiter)
         return waiter
 
+    def post(self, item: Item, then: Callable[[], object] | None, *, linger_s: float = 0) -> None:
+        """Cheaper than `submit`. `then` is called only on success, and an error in it ends `run`.
+
+        With `linger_s`, the item waits that long for one that is in more of a hurry.
+        """
+        self._items.append(item)
+        if then:
+            self._callbacks.append(then)
+        if not linger_s:
+            self._wake.set()
+        elif self._linger is None:
+            self._linger = self._loop.call_later(linger_s, self._wake.set)
+
     async def run(self) -> None:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            items, waiters = self._items, self._waiters
-            self._items, self._waiters = [], []
+            if self._linger is not None:
+                self._linger.cancel()
+                self._linger = None
+            items, waiters, callbacks = self._items, self._waiters, self._callbacks
+            self._items, self._waiters, self._callbacks = [], [], []
             try:
                 async with asyncio.timeout_at(self._deadline):
                     result = await self._handle(items)
@@ -58,10 +76,12 @@ class Batcher(Generic[Item, Result]):
                 for waiter in waiters:
                     if not waiter.done():
                         waiter.set_exception(away(self._needs))
-            else:
-                for waiter in waiters:
-                    if not waiter.done():
-                        waiter.set_result(result)
+                continue
+            for then in callbacks:
+                then()
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(result)
 
 
 def away(name: str) -> Unavailable:

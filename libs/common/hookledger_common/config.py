@@ -1,12 +1,24 @@
 """The `config` topic folded into memory."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from hookledger_common import policies
 from hookledger_common.changes import Change
 from hookledger_common.clock import DAY_MS
-from hookledger_common.entities import AnyEntity, App, Endpoint, Layout, Policy
+from hookledger_common.entities import (
+    AnyEntity,
+    App,
+    Bundle,
+    Channel,
+    ChannelErasure,
+    Connection,
+    Endpoint,
+    EventType,
+    Key,
+    Policy,
+    Topology,
+)
 from hookledger_common.errors import NotFound
 from hookledger_common.ids import time_of
 
@@ -15,10 +27,17 @@ class Config:
     def __init__(self) -> None:
         self.offset = 0
         """Every record before this one is folded."""
-        self.layout: Layout | None = None
+        self.topology: Topology | None = None
         self.apps: dict[str, App] = {}
         self.endpoints: dict[str, Endpoint] = {}
         self.policies: dict[str, Policy] = dict(policies.BUILT_IN)
+        self.event_types: dict[str, EventType] = {}
+        self.keys: dict[bytes, Key] = {}
+        """By digest."""
+        self.channels: dict[str, dict[str, Channel]] = {}
+        self.bundles: dict[str, dict[str, Bundle]] = {}
+        """Like `channels`: by app id, and then by name."""
+        self.channel_erasures: list[ChannelErasure] = []
         self.erased: dict[str, int] = {}
         """When each deleted app and endpoint went, by id."""
         self.receipts: OrderedDict[bytes, Change] = OrderedDict()
@@ -59,11 +78,30 @@ class Config:
         return self.policies[name] if name else policies.DEFAULT
 
     def destination(self, endpoint: Endpoint, routed_at: int) -> Endpoint:
-        """The last revision of the endpoint that had the URL it had at that config offset."""
+        """The last revision of the endpoint that had the address it had at that config offset."""
         for moved_at, former in self._former.get(endpoint.id, ()):
             if routed_at <= moved_at:
                 return former
         return endpoint
+
+    def channels_of(self, app_id: str, connection: Connection) -> tuple[str, ...]:
+        if connection.kind == "channel":
+            return (connection.name,)
+        bundle = self.bundles.get(app_id, {}).get(connection.name)
+        return bundle.channels if bundle else ()
+
+    def connections_for(self, endpoint: Endpoint, channels: Sequence[str]) -> list[Connection]:
+        """Those that cover any of these channels, switched on or not."""
+        return [
+            connection
+            for connection in endpoint.connections or ()
+            if any(channel in channels for channel in self.channels_of(endpoint.app, connection))
+        ]
+
+    def is_switched_off(self, endpoint: Endpoint, channels: Sequence[str]) -> bool:
+        """For a delivery that was already made. Losing a connection does not switch it off."""
+        covering = self.connections_for(endpoint, channels) if endpoint.connections else ()
+        return endpoint.disabled or (bool(covering) and not any(c.enabled for c in covering))
 
     def fold(self, change: Change, offset: int) -> bool:
         """False if the change lost a race, and was skipped."""
@@ -81,10 +119,20 @@ class Config:
 
     def _save(self, entity: AnyEntity, offset: int) -> None:
         match entity:
-            case Layout():
-                self.layout = entity
+            case Topology():
+                self.topology = entity
             case Policy():
                 self.policies[entity.name] = entity
+            case EventType():
+                self.event_types[entity.name] = entity
+            case Key():
+                self.keys[entity.digest] = entity
+            case Channel():
+                self.channels.setdefault(entity.app, {})[entity.name] = entity
+            case Bundle():
+                self.bundles.setdefault(entity.app, {})[entity.name] = entity
+            case ChannelErasure():
+                self.channel_erasures.append(entity)
             case App():
                 if (before := self.apps.get(entity.id)) and before.uid:
                     del self._app_uids[before.uid]
@@ -92,7 +140,7 @@ class Config:
                     self._app_uids[entity.uid] = entity.id
                 self.apps[entity.id] = entity
             case Endpoint():
-                if (former := self.endpoints.get(entity.id)) and former.url != entity.url:
+                if (former := self.endpoints.get(entity.id)) and former.address != entity.address:
                     self._former.setdefault(entity.id, []).append((offset, former))
                 self.endpoints[entity.id] = entity
                 self._endpoints_by_app.setdefault(entity.app, {})[entity.id] = entity
@@ -101,10 +149,19 @@ class Config:
         match entity:
             case Policy():
                 del self.policies[entity.name]
+            case EventType():
+                del self.event_types[entity.name]
+            case Key():
+                self.keys.pop(entity.digest, None)
+            case Channel():
+                del self.channels[entity.app][entity.name]
+            case Bundle():
+                del self.bundles[entity.app][entity.name]
             case App():
                 for endpoint in list(self.endpoints_of(entity.id).values()):
                     self._delete(endpoint, at_ms)
-                self._endpoints_by_app.pop(entity.id, None)
+                for owned in (self._endpoints_by_app, self.channels, self.bundles):
+                    owned.pop(entity.id, None)
                 self._app_uids.pop(entity.uid or "", None)
                 del self.apps[entity.id]
                 self.erased[entity.id] = at_ms

@@ -74,6 +74,19 @@ class MessageAccepted(Stored, tag="message.accepted/1", frozen=True):
     """Set for a raw payload, which need not be JSON."""
     deliver_at_ms: int | None = None
     test: bool = False
+    sample: bool = False
+    """A test send whose payload was made up."""
+    switched_off: tuple[str, ...] = ()
+    """The endpoints that would have matched, had they and their connections been on."""
+    publisher: str | None = None
+    """The name of the key that published it. None for the operator's token."""
+    payload_kept_ms: int | None = None
+    """Set when the publisher asked for less than the retention."""
+
+
+class PayloadExpunged(Stored, tag="payload.expunged/1", frozen=True):
+    app: str
+    message: str
 
 
 class DeliveryDue(Stored, tag="delivery.due/1", frozen=True):
@@ -134,9 +147,18 @@ class DeliveryDeferred(Stored, tag="delivery.deferred/1", frozen=True):
     handover: Handover
 
 
-DeliveryEvent = MessageAccepted | DeliveryDue
+class ResponseExpunged(Stored, tag="response.expunged/1", frozen=True):
+    """It is in `attempts`, so that it follows the attempt that it concerns."""
+
+    app: str
+    attempt: str
+
+
+DeliveryEvent = MessageAccepted | DeliveryDue | PayloadExpunged
 Closing = AttemptFinished | DeliveryDeferred
-AttemptEvent = AttemptStarted | AttemptAbandoned | Closing
+Progress = AttemptStarted | AttemptAbandoned | Closing
+"""What the dispatcher appends."""
+AttemptEvent = Progress | ResponseExpunged
 
 
 def is_struggling(outcome: AttemptFinished) -> bool:

@@ -23,6 +23,7 @@ _NAMES = (
     "messages",
     "deliveries",
     "attempts",
+    "rollups",
 )
 _DUPLICATE_KEY = 11000
 

@@ -94,10 +94,10 @@ class Runtime:
             except Unavailable:
                 continue
             break
-        layout = self.config.layout
-        if layout and layout.partitions != self.topics.partitions:
+        topology = self.config.topology
+        if topology and topology.partitions != self.topics.partitions:
             raise StartupError(
-                f"{self.topics.deliveries} was resized from {layout.partitions} partitions to "
+                f"{self.topics.deliveries} was resized from {topology.partitions} partitions to "
                 f"{self.topics.partitions}, which moves apps away from their waiting deliveries. "
                 "To grow, start a new installation under another HOOKLEDGER_TOPIC_PREFIX."
             )

@@ -24,6 +24,9 @@ class Settings(BaseSettings):
     encryption_key: SecretStr = Field(
         min_length=32, description="Random text that encrypts the `config` topic."
     )
+    public_url: str | None = Field(
+        None, description="Where users reach Hookledger. Defaults to the request's host."
+    )
     peers: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field(
         [], description="Base URLs of services whose health and metrics this one includes."
     )
@@ -54,6 +57,8 @@ class Settings(BaseSettings):
         [], description="Name servers for receivers' hosts, in place of the system's."
     )
 
+    slack_api_url: str = Field("https://slack.com/api", description="For Slack bot tokens.")
+    discord_api_url: str = Field("https://discord.com/api/v10", description="For Discord bots.")
     send_capacity: int = Field(
         4096,
         ge=8,

@@ -1,6 +1,5 @@
 """Fetches the payloads that were too large to travel with their retries."""
 
-import asyncio
 from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
@@ -21,11 +20,10 @@ def travelling(work: Work, source: int) -> Work:
 
 
 class Archive:
-    """Keeps the last record that it read, since a backlog asks for neighbours in turn."""
+    """For one caller at a time. Keeps the last record, as a backlog asks for neighbours in turn."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._turn = asyncio.Lock()
         self._open = AsyncExitStack()
         self._cursors: dict[int, Cursor] = {}
         self._place = (-1, -1)
@@ -34,11 +32,10 @@ class Archive:
     async def payload(self, work: Work, at: PayloadAt) -> bytes | None:
         """None if the record has left the log. Waits for as long as Kafka is away."""
         place = (self._log.topics.partition_of(work.app), at.offset)
-        async with self._turn:
-            if place != self._place:
-                self._payloads = await self._read(*place)
-                self._place = place
-            return self._payloads.get(work.message)
+        if place != self._place:
+            self._payloads = await self._read(*place)
+            self._place = place
+        return self._payloads.get(work.message)
 
     async def aclose(self) -> None:
         await self._open.aclose()

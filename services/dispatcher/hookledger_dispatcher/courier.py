@@ -2,19 +2,21 @@
 
 import asyncio
 import time
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import Gauge, Histogram
 
 from hookledger_common.clock import now_ms
 from hookledger_common.entities import Endpoint
-from hookledger_common.events import AttemptAbandoned, AttemptStarted, is_struggling
+from hookledger_common.events import AttemptAbandoned, AttemptStarted, PayloadAt, is_struggling
 from hookledger_common.ids import IdSource, time_of
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.reasons import Reason
 from hookledger_common.runtime import Runtime
 from hookledger_common.urls import InvalidUrl
 from hookledger_dispatcher.archive import Archive
+from hookledger_dispatcher.exchange import Exchange
 from hookledger_dispatcher.jobs import Job
 from hookledger_dispatcher.lanes import Lane, Lanes
 from hookledger_dispatcher.outcomes import Outcomes
@@ -32,15 +34,28 @@ _SWITCHED_OFF = Verdict(Reason.SWITCHED_OFF, "The endpoint is switched off, so n
 _EXPIRED = Verdict(Reason.EXPIRED, "The payload is past its retention, so nothing was sent.")
 
 
+@dataclass(slots=True)
+class _Attempt:
+    job: Job
+    lane: Lane
+    endpoint: Endpoint
+    id: str
+    began_ms: int
+    sent_ms: int = 0
+    body: bytes | None = None
+
+
 class Courier:
-    def __init__(
-        self, runtime: Runtime, writer: Writer, sender: Sender, tasks: asyncio.TaskGroup
-    ) -> None:
+    """Attempts move in batches, by callbacks: a task for each would cost a third more CPU."""
+
+    def __init__(self, runtime: Runtime, writer: Writer, sender: Sender) -> None:
         self._config = runtime.config
-        self._topics = runtime.topics
         self._writer = writer
         self._sender = sender
-        self._tasks = tasks
+        self._unloaded: asyncio.Queue[tuple[_Attempt, PayloadAt]] = asyncio.Queue()
+        self._sending: dict[asyncio.Future[Exchange], _Attempt] = {}
+        self._answered: list[asyncio.Future[Exchange]] = []
+        self._wake = asyncio.Event()
         self._ids = IdSource("atmpt")
         self._webhooks: dict[str, Webhook] = {}
         self._outcomes = Outcomes(runtime, writer)
@@ -56,7 +71,14 @@ class Courier:
             "How much of HOOKLEDGER_SEND_CAPACITY the attempts in flight take.",
             registry=runtime.registry,
         ).set_function(lambda: self.lanes.running)
-        runtime.keep_running(self._sweep)
+        for loop in (self._sweep, self._load_payloads, self._conclude_answered):
+            runtime.keep_running(loop)
+
+    async def drain(self) -> None:
+        """Returns once every running attempt has ended and is on record."""
+        while self.lanes.running:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        await self._writer.flush()
 
     async def room(self) -> None:
         """Holds a reader back while this process, not an endpoint, is what limits sending."""
@@ -91,71 +113,88 @@ class Courier:
             )
         deadline_ms = at_ms + START_MS + int(endpoint.timeout_seconds * 1000) + RECORD_MS
         start = AttemptStarted(job.delivery, job.source, self._ids.next(at_ms), deadline_ms)
-        recorded = self._append(job, start)
-        self._tasks.create_task(self._attempt(job, lane, endpoint, start.id, at_ms, recorded))
+        attempt = _Attempt(job, lane, endpoint, start.id, at_ms)
+        # The start is durable before the request leaves.
+        self._writer.post(job.window.attempts, start, partial(self._on_record, attempt))
         return job.weight + _TLS_WEIGHT * endpoint.url.startswith("https")
 
-    async def _attempt(
-        self,
-        job: Job,
-        lane: Lane,
-        endpoint: Endpoint,
-        attempt_id: str,
-        began_ms: int,
-        recorded: asyncio.Future[Any],
-    ) -> None:
-        # The start is durable before the request leaves.
-        await recorded
-        payload = job.work.payload
-        body = (
-            payload if isinstance(payload, bytes) else await self.archive.payload(job.work, payload)
+    def _on_record(self, attempt: _Attempt) -> None:
+        payload = attempt.job.work.payload
+        if isinstance(payload, bytes):
+            self._send(attempt, payload)
+        else:
+            self._unloaded.put_nowait((attempt, payload))
+
+    async def _load_payloads(self) -> None:
+        while True:
+            attempt, at = await self._unloaded.get()
+            self._send(attempt, await self.archive.payload(attempt.job.work, at))
+
+    def _send(self, attempt: _Attempt, body: bytes | None) -> None:
+        job, endpoint = attempt.job, attempt.endpoint
+        attempt.body, attempt.sent_ms = body, now_ms()
+        if attempt.sent_ms > attempt.began_ms + START_MS:
+            return self._abandon(attempt)
+        if body is None:
+            return self._conclude(attempt, _EXPIRED, attempt.sent_ms)
+        try:
+            webhook = self._webhook(endpoint, job.work.routed_at)
+        except InvalidUrl as error:
+            return self._conclude(attempt, Verdict(Reason.INVALID_URL, str(error)), attempt.sent_ms)
+        sending = self._sender.send(
+            webhook.target,
+            webhook.headers(job.work, job.delivery, body, attempt.sent_ms),
+            body,
+            timeout_s=endpoint.timeout_seconds,
+            fresh_connection=job.work.fresh_connection,
         )
-        sent_ms = now_ms()
-        if sent_ms > began_ms + START_MS:
-            return self._abandon(job, lane, attempt_id)
-        verdict = _EXPIRED if body is None else await self._send(job, endpoint, body, sent_ms)
-        ended_ms = now_ms()
-        duration_ms = max(0, ended_ms - sent_ms)
+        self._sending[sending] = attempt
+        return sending.add_done_callback(self._on_answer)
+
+    def _webhook(self, endpoint: Endpoint, routed_at: int) -> Webhook:
+        destination = self._config.destination(endpoint, routed_at)
+        webhook = self._webhooks.get(endpoint.id)
+        if not (webhook and webhook.endpoint is endpoint and webhook.destination is destination):
+            webhook = self._webhooks[endpoint.id] = Webhook(endpoint, destination)
+        return webhook
+
+    def _on_answer(self, sending: asyncio.Future[Exchange]) -> None:
+        # The loop would only log an error raised here, so the work is done in a task.
+        self._answered.append(sending)
+        self._wake.set()
+
+    async def _conclude_answered(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            answered, self._answered, at_ms = self._answered, [], now_ms()
+            for sending in answered:
+                attempt = self._sending.pop(sending)
+                verdict = judge(sending.result(), attempt.endpoint.expected_status, at_ms)
+                self._conclude(attempt, verdict, at_ms)
+
+    def _conclude(self, attempt: _Attempt, verdict: Verdict, at_ms: int) -> None:
+        duration_ms = max(0, at_ms - attempt.sent_ms)
         outcome = self._outcomes.finish(
-            job, attempt_id, verdict, body=body, duration_ms=duration_ms
+            attempt.job, attempt.id, verdict, body=attempt.body, duration_ms=duration_ms
         )
         self.lanes.release(
-            job,
-            lane,
-            took_s=(ended_ms - began_ms) / 1000,
+            attempt.job,
+            attempt.lane,
+            took_s=(at_ms - attempt.began_ms) / 1000,
             struggling=is_struggling(outcome),
             now=time.monotonic(),
         )
-        return None
 
-    async def _send(self, job: Job, endpoint: Endpoint, body: bytes, at_ms: int) -> Verdict:
-        work = job.work
-        destination = self._config.destination(endpoint, work.routed_at)
-        webhook = self._webhooks.get(endpoint.id)
-        if not (webhook and webhook.endpoint is endpoint and webhook.destination is destination):
-            try:
-                webhook = self._webhooks[endpoint.id] = Webhook(endpoint, destination)
-            except InvalidUrl as error:
-                return Verdict(Reason.INVALID_URL, str(error))
-        exchange = await self._sender.send(
-            webhook.target,
-            webhook.headers(work, job.delivery, body, at_ms),
-            body,
-            timeout_s=endpoint.timeout_seconds,
-            fresh_connection=work.fresh_connection,
-        )
-        return judge(exchange, endpoint.expected_status, now_ms())
-
-    def _abandon(self, job: Job, lane: Lane, attempt_id: str) -> None:
+    def _abandon(self, attempt: _Attempt) -> None:
         """Sent this late, it could outlive its deadline, and another owner would send it too."""
-        self._append(job, AttemptAbandoned(job.delivery, job.source, attempt_id))
-        self.lanes.release(job, lane, took_s=0, struggling=False, now=time.monotonic())
+        job = attempt.job
+        self._writer.post(
+            job.window.attempts, AttemptAbandoned(job.delivery, job.source, attempt.id)
+        )
+        self.lanes.release(job, attempt.lane, took_s=0, struggling=False, now=time.monotonic())
         if job.window.owned:
             self.admit(job)
-
-    def _append(self, job: Job, event: AttemptStarted | AttemptAbandoned) -> asyncio.Future[Any]:
-        partition = self._topics.attempts_at(self._topics.partition_of(job.work.app))
-        return self._writer.append(partition, event)
 
     async def _sweep(self) -> None:
         while True:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hookledger_common.events import AttemptAbandoned, AttemptEvent, AttemptStarted
+from hookledger_common.events import AttemptAbandoned, AttemptEvent, AttemptStarted, Progress
 from hookledger_dispatcher.jobs import Job
 
 Key = tuple[int, str]
@@ -26,7 +26,7 @@ class Inheritance:
         return bool(self._started or self._parked)
 
     def fold(self, event: AttemptEvent) -> None:
-        if event.source < self._offset:
+        if not isinstance(event, Progress) or event.source < self._offset:
             return
         self.last_source = max(self.last_source, event.source)
         key = (event.source, event.delivery)
@@ -42,9 +42,10 @@ class Inheritance:
 
     def follow(self, event: AttemptEvent) -> None:
         """Folds a later event, if it concerns an attempt that was left running."""
-        key = (event.source, event.delivery)
-        if key in self._started or key in self._parked:
-            self.fold(event)
+        if isinstance(event, Progress):
+            key = (event.source, event.delivery)
+            if key in self._started or key in self._parked:
+                self.fold(event)
 
     def undone(self, source: int, jobs: list[Job]) -> list[Job]:
         closed = self._closed.pop(source, ())

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from hookledger_common.events import DeliveryDue, DeliveryEvent, Work
+from aiokafka import TopicPartition
+
+from hookledger_common.events import DeliveryDue, MessageAccepted, Work
 from hookledger_common.ids import delivery_id
 
 _WEIGHT_BYTES = 16 * 1024
@@ -11,7 +13,9 @@ _WEIGHT_BYTES = 16 * 1024
 class Window:
     """The records of one partition that are read but not finished."""
 
-    def __init__(self) -> None:
+    def __init__(self, attempts: TopicPartition) -> None:
+        self.attempts = attempts
+        """Where their attempts are recorded."""
         self.owned = True
         """False once the partition has been given up. Nothing new may start then."""
         self._open: dict[int, list[int]] = {}
@@ -49,7 +53,7 @@ class Job:
     """Its share while it is being sent."""
 
 
-def jobs_of(event: DeliveryEvent, source: int, window: Window) -> list[Job]:
+def jobs_of(event: MessageAccepted | DeliveryDue, source: int, window: Window) -> list[Job]:
     if isinstance(event, DeliveryDue):
         work = event.work
         size = len(work.payload) if isinstance(work.payload, bytes) else work.payload.size

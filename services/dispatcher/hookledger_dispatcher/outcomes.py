@@ -1,9 +1,8 @@
 """Closes each job with exactly one event."""
 
-import asyncio
 import hashlib
 import random
-from typing import Any
+from functools import partial
 
 from prometheus_client import Counter, Histogram
 
@@ -17,13 +16,14 @@ from hookledger_dispatcher.exchange import Answered
 from hookledger_dispatcher.jobs import Job
 from hookledger_dispatcher.verdicts import Verdict, attempts_allowed, decide
 
+_LINGER_S = 0.01
+"""Nothing waits for an outcome, so it can share an append with the next start."""
 _NO_ANSWER = Answered(0, b"", b"")
 
 
 class Outcomes:
     def __init__(self, runtime: Runtime, writer: Writer) -> None:
         self._config = runtime.config
-        self._topics = runtime.topics
         self._writer = writer
         self._attempts = Counter(
             "hookledger_attempts",
@@ -96,9 +96,5 @@ class Outcomes:
 
     def _close(self, job: Job, event: Closing) -> None:
         # Append first: dying before the record is finished repeats work. The reverse loses it.
-        def finish(_: asyncio.Future[Any]) -> None:
-            window.finish(source)
-
-        window, source = job.window, job.source
-        partition = self._topics.attempts_at(self._topics.partition_of(job.work.app))
-        self._writer.append(partition, event).add_done_callback(finish)
+        finish = partial(job.window.finish, job.source)
+        self._writer.post(job.window.attempts, event, finish, linger_s=_LINGER_S)

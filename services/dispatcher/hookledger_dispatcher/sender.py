@@ -10,6 +10,7 @@ import socket
 import ssl
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network
+from math import inf
 from pathlib import Path
 from selectors import EVENT_READ, EVENT_WRITE
 from time import monotonic
@@ -52,8 +53,11 @@ _EVENTS = {
 }
 _CURL_EVENTS = (0, pycurl.CSELECT_IN, pycurl.CSELECT_OUT, pycurl.CSELECT_IN | pycurl.CSELECT_OUT)
 
-# libcurl's error code, 0 for none, and its message.
-_Ending = tuple[int, str]
+_TICK_S = 0.01
+"""Deadlines are looked at no more often than this."""
+
+# The header lines, the body, and whether to use a new connection.
+_Request = tuple[Target, list[bytes], bytes, bool]
 _E_WEIRD_SERVER_REPLY = 8
 _E_TOO_LARGE = 100
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL)
@@ -69,13 +73,12 @@ class Sender:
         ca_file: Path | None,
         dns_servers: list[str],
     ) -> None:
-        self._ca_file = _choose_ca_file(ca_file)
-        self._guard = Guard(allow_network)
-        self._resolver = Resolver(self._guard, dns_servers)
-        self._transfers = _Transfers()
-        self._idle: list[_Handle] = []
+        guard = Guard(allow_network)
+        authorities = _choose_ca_file(ca_file)
+        self._resolver = Resolver(guard, dns_servers)
+        self._transfers = _Transfers(guard, authorities)
 
-    async def send(
+    def send(
         self,
         target: Target,
         headers: list[bytes],
@@ -83,70 +86,81 @@ class Sender:
         *,
         timeout_s: float,
         fresh_connection: bool = False,
-    ) -> Exchange:
-        """POST `body`, at most once, and return within `timeout_s`, the look-up included.
+    ) -> asyncio.Future[Exchange]:
+        """POST `body`, at most once, and end within `timeout_s`, the look-up included.
 
         `headers` are whole lines without line breaks. With `fresh_connection` the result is never
         `StaleConnection`. Cancelling hangs up on the receiver. The caller bounds how many run.
         """
-        lines = header_lines(headers, target.credentials)
-        verdict = self._resolver.cached(target.host)
-        if verdict is None:
-            deadline = monotonic() + timeout_s
-            try:
-                async with asyncio.timeout(timeout_s):
-                    verdict = await self._resolver.resolve(target.host)
-            except TimeoutError:
-                return Unreachable(Reason.TIMED_OUT, "Time ran out while looking up the host.")
-            timeout_s = deadline - monotonic()
-        if isinstance(verdict, Unreachable):
-            return verdict
-        idle = self._idle
-        handle = idle.pop() if idle else _Handle(self._guard, self._ca_file, self._transfers)
-        try:
-            handle.aim(target, verdict, fresh_connection)
-            handle.load(lines, body)
-            exchange = handle.finish(*await self._transfers.run(handle.curl, timeout_s))
-        except BaseException:
-            handle.curl.close()
-            raise
-        if len(idle) < _MAX_IDLE_HANDLES:
-            idle.append(handle)
-        else:
-            handle.curl.close()
-        return exchange
+        request = (target, header_lines(headers, target.credentials), body, fresh_connection)
+        deadline = monotonic() + timeout_s
+        addresses = self._resolver.cached(target.host)
+        if isinstance(addresses, tuple):
+            return self._transfers.start(request, addresses, deadline)
+        return asyncio.create_task(self._look_up_and_send(request, deadline))
 
     async def aclose(self) -> None:
-        """Sends that are still running raise `CancelledError`."""
+        """Sends that are still running are cancelled."""
         self._transfers.close()
-        while self._idle:
-            self._idle.pop().curl.close()
         await self._resolver.aclose()
+
+    async def _look_up_and_send(self, request: _Request, deadline: float) -> Exchange:
+        host = request[0].host
+        try:
+            async with asyncio.timeout(deadline - monotonic()):
+                addresses = self._resolver.cached(host) or await self._resolver.resolve(host)
+        except TimeoutError:
+            return Unreachable(Reason.TIMED_OUT, "Time ran out while looking up the host.")
+        if isinstance(addresses, Unreachable):
+            return addresses
+        return await self._transfers.start(request, addresses, deadline)
+
+
+class _Transfer(asyncio.Future[Exchange]):
+    transfers: "_Transfers"
+    handle: "_Handle"
+    deadline: float
+
+    def cancel(self, msg: Any = None) -> bool:
+        if not self.done():
+            self.transfers.abort(self.handle)
+        return super().cancel(msg)
 
 
 class _Transfers:
     """Runs libcurl's transfers on the event loop, for far less CPU than `AsyncCurlMulti`."""
 
-    def __init__(self) -> None:
+    def __init__(self, guard: Guard, ca_file: str) -> None:
+        self._guard = guard
+        self._ca_file = ca_file
         self._loop = asyncio.get_running_loop()
-        self._running: dict[pycurl.Curl, asyncio.Future[_Ending]] = {}
+        self._running: dict[pycurl.Curl, _Transfer] = {}
+        self._idle: list[_Handle] = []
         self._timer: asyncio.TimerHandle | None = None
+        # The deadlines are the loop's, so that they hold whatever becomes of libcurl.
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = inf
         self._watcher = SocketWatcher(self._advance)
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._on_socket)
         self._multi.setopt(pycurl.M_TIMERFUNCTION, self._on_timer)
 
-    async def run(self, curl: pycurl.Curl, timeout_s: float) -> _Ending:
-        self._multi.add_handle(curl)
-        ending: asyncio.Future[_Ending] = self._loop.create_future()
-        self._running[curl] = ending
-        # The deadline is the loop's, so that it holds whatever becomes of libcurl.
-        deadline = self._loop.call_later(timeout_s, self._end, curl, pycurl.E_OPERATION_TIMEDOUT)
-        try:
-            return await ending
-        finally:
-            deadline.cancel()
-            self._remove(curl)
+    def start(self, request: _Request, addresses: tuple[str, ...], deadline: float) -> _Transfer:
+        target, lines, body, fresh_connection = request
+        handle = self._idle.pop() if self._idle else _Handle(self._guard, self._ca_file, self)
+        handle.aim(target, addresses, fresh_connection)
+        handle.load(lines, body)
+        self._multi.add_handle(handle.curl)
+        transfer = self._running[handle.curl] = _Transfer(loop=self._loop)
+        transfer.transfers, transfer.handle, transfer.deadline = self, handle, deadline
+        if deadline < self._alarm_at:
+            self._set_alarm(deadline)
+        return transfer
+
+    def abort(self, handle: "_Handle") -> None:
+        del self._running[handle.curl]
+        self._multi.remove_handle(handle.curl)
+        handle.curl.close()
 
     def on_new_socket(self, fd: int, purpose: int) -> int:
         self._watcher.forget(fd)
@@ -155,9 +169,11 @@ class _Transfers:
     def close(self) -> None:
         if self._multi.closed:
             return
-        for curl, ending in list(self._running.items()):
-            ending.cancel()
-            self._remove(curl)
+        for transfer in list(self._running.values()):
+            transfer.cancel()
+        while self._idle:
+            self._idle.pop().curl.close()
+        self._set_alarm(inf)
         self._multi.close()
         self._on_timer(-1)
         self._watcher.close()
@@ -177,21 +193,37 @@ class _Transfers:
             self._end(curl, code, message)
 
     def _end(self, curl: pycurl.Curl, code: int, message: str = "") -> None:
-        # Removed at once: a request must not leave after its time has run out.
-        ending = self._remove(curl)
-        if ending is not None and not ending.done():
-            ending.set_result((code, message))
-
-    def _remove(self, curl: pycurl.Curl) -> asyncio.Future[_Ending] | None:
-        ending = self._running.pop(curl, None)
-        if ending is not None:
+        if (transfer := self._running.pop(curl, None)) is None:
+            return
+        try:
             self._multi.remove_handle(curl)
-        return ending
+            transfer.set_result(transfer.handle.finish(code, message))
+        except Exception as error:
+            transfer.set_exception(error)
+        else:
+            if len(self._idle) < _MAX_IDLE_HANDLES:
+                self._idle.append(transfer.handle)
+                return
+        curl.close()
+
+    def _set_alarm(self, at: float) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._alarm_at = at
+        if at < inf:
+            self._alarm = self._loop.call_later(max(at - monotonic(), _TICK_S), self._expire)
+
+    def _expire(self) -> None:
+        now = monotonic()
+        for curl in [curl for curl, each in self._running.items() if each.deadline <= now]:
+            self._end(curl, pycurl.E_OPERATION_TIMEDOUT)
+        self._set_alarm(min((each.deadline for each in self._running.values()), default=inf))
 
     def _fail_all(self, error: Exception) -> None:
-        for ending in self._running.values():
-            if not ending.done():
-                ending.set_exception(error)
+        """libcurl is broken, and may be in a callback. The handles go when the sender closes."""
+        for transfer in self._running.values():
+            transfer.set_exception(error)
+        self._running.clear()
 
     def _on_socket(self, what: int, fd: int, multi: object, data: object) -> None:
         try:

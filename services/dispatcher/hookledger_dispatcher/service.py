@@ -1,6 +1,5 @@
 """Wires the dispatcher together."""
 
-import asyncio
 import resource
 
 from hookledger_common.kafka.group import DISPATCHER, Lease
@@ -23,16 +22,14 @@ class Dispatcher:
             ca_file=settings.ca_file,
             dns_servers=settings.dns_servers,
         )
-        self._attempts = asyncio.TaskGroup()
-        self._courier = Courier(runtime, self._writer, self._sender, self._attempts)
+        self._courier = Courier(runtime, self._writer, self._sender)
         self._group = runtime.group(DISPATCHER, runtime.topics.deliveries, self._own)
 
     async def run(self) -> None:
         """On a stop: hands its partitions over, lets running attempts end, and records them."""
         try:
-            async with self._attempts:
-                await self._group.run(self._runtime.stopping)
-            await self._writer.flush()
+            await self._group.run(self._runtime.stopping)
+            await self._courier.drain()
         finally:
             await self._sender.aclose()
             await self._courier.archive.aclose()

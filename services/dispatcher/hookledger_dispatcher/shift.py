@@ -6,7 +6,7 @@ from aiokafka import ConsumerRecord
 
 from hookledger_common.clock import now_ms
 from hookledger_common.errors import Unavailable
-from hookledger_common.events import AttemptStarted, MessageAccepted
+from hookledger_common.events import AttemptStarted, MessageAccepted, PayloadExpunged
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import ATTEMPTS, DELIVERIES
@@ -30,7 +30,7 @@ class Shift:
         self._lease = lease
         self._deliveries = runtime.topics.deliveries_at(lease.partition)
         self._attempts = runtime.topics.attempts_at(lease.partition)
-        self._window = Window()
+        self._window = Window(self._attempts)
         self._next = 0
         self._inherited_checkpoint = 0
         self._attempts_end = 0
@@ -70,10 +70,10 @@ class Shift:
 
     async def _open(self, record: ConsumerRecord) -> list[Job]:
         """The record's jobs that are this process's to do."""
-        source, events = record.offset, DELIVERIES.events(record)
-        await self._feed.reach(
-            max(e.routed_at if isinstance(e, MessageAccepted) else e.config_offset for e in events)
-        )
+        source = record.offset
+        events = [e for e in DELIVERIES.events(record) if not isinstance(e, PayloadExpunged)]
+        needs = (e.routed_at if isinstance(e, MessageAccepted) else e.config_offset for e in events)
+        await self._feed.reach(max(needs, default=0))
         jobs = [job for event in events for job in jobs_of(event, source, self._window)]
         inherited = source <= self._inheritance.last_source
         if inherited:

@@ -69,9 +69,11 @@ class Claims:
 
     def make(self, claims: list[Claim]) -> asyncio.Future[set[Claim]]:
         """The result holds those that met an earlier claim. Raises `Unavailable`."""
-        if not self._filled:
-            raise Unavailable("Idempotency keys cannot be checked just now. Try again shortly.")
-        return self._inserts.submit(claims)
+        if self._filled:
+            return self._inserts.submit(claims)
+        refused: asyncio.Future[set[Claim]] = asyncio.get_running_loop().create_future()
+        refused.set_exception(Unavailable("Idempotency keys cannot be checked just now."))
+        return refused
 
     async def contest(self, claim: Claim, app_id: str) -> Document | None:
         """The earlier claim, if its message was published. Otherwise `claim` takes its place.
@@ -142,6 +144,9 @@ class Claims:
         except PyMongoError as error:
             self._report("MongoDB is not answering")
             raise away("MongoDB") from error
+        except asyncio.CancelledError:
+            self._report("MongoDB is not answering")
+            raise
         return {claims[index] for index in taken}
 
     async def _keep_filled(self) -> None:

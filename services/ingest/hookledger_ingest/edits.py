@@ -9,7 +9,7 @@ from hookledger_common import policies
 from hookledger_common.clock import DAY_MS, now_ms
 from hookledger_common.config import Config
 from hookledger_common.config_writer import Edit
-from hookledger_common.entities import App, Endpoint, Policy
+from hookledger_common.entities import App, Connection, Endpoint, Policy
 from hookledger_common.errors import Conflict, Invalid
 from hookledger_common.ids import new_id
 from hookledger_common.settings import Settings
@@ -86,6 +86,9 @@ def _changed(before: Editable, fields: Fields) -> Editable:
 
 
 def _build(kind: type[Editable], fields: Fields) -> Editable:
+    if "channels" in fields:
+        names = fields["channels"]
+        fields["connections"] = names and [Connection(kind="channel", name=name) for name in names]
     return msgspec.convert({k: value for k, value in fields.items() if value is not None}, kind)
 
 

@@ -1,12 +1,13 @@
 """The one path from a checked message to the log: route, claim, append."""
 
 import asyncio
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 from prometheus_client import Counter
 from pymongo.errors import PyMongoError
 
-from hookledger_common.batching import away
+from hookledger_common.batching import Batcher, away
 from hookledger_common.clock import now_ms, to_ms
 from hookledger_common.errors import Conflict, NotFound, Refusal, Unavailable
 from hookledger_common.events import MessageAccepted
@@ -18,13 +19,30 @@ from hookledger_ingest.drafts import Draft, digest
 from hookledger_ingest.routing import route
 
 Outcome = MessageAccepted | Refusal
+_CLAIM_WAIT_S = 0.05
 
 
 class KeyReused(Conflict):
     pass
 
 
+@dataclass(slots=True)
+class _Call:
+    """One caller's drafts, on their way through a group."""
+
+    drafts: list[Draft]
+    outcomes: list[Outcome] = field(default_factory=list)
+    claims: dict[int, list[Claim]] = field(default_factory=dict)
+    """By index, for the messages that are not yet appended because of them."""
+    claiming: asyncio.Future[set[Claim]] | None = None
+
+
 class Publisher:
+    """Takes one group of calls at a time through all three steps, so that each is one round trip.
+
+    A message whose claim is slow or contested leaves its group, and goes on by itself.
+    """
+
     def __init__(self, runtime: Runtime, writer: Writer, claims: Claims) -> None:
         self._feed = runtime.feed
         self._config = runtime.config
@@ -32,6 +50,8 @@ class Publisher:
         self._writer = writer
         self._claims = claims
         self._ids = IdSource("msg")
+        self._groups: Batcher[_Call, None] = Batcher(self._publish_group, needs="Kafka")
+        runtime.keep_running(self._groups.run)
         self._accepted = Counter(
             "hookledger_messages", "Messages accepted.", registry=runtime.registry
         )
@@ -47,29 +67,63 @@ class Publisher:
 
         `Unavailable`, whether raised or given as an outcome, leaves open whether it was appended.
         """
-        await self._feed.catch_up()
-        at_ms = now_ms()
-        outcomes = [self._route(draft, at_ms) for draft in drafts]
-        claims = {
-            index: self._claims.of(outcome)
-            for index, outcome in enumerate(outcomes)
-            if isinstance(outcome, MessageAccepted) and (outcome.idempotency or outcome.event_id)
-        }
-        met = await self._claim(claims, drafts) if claims else ()
-        contested = [i for i, made in claims.items() if any(c in met for c in made)] if met else []
-        waiting = set(contested)
-        await self._append([o for i, o in enumerate(outcomes) if i not in waiting])
-        if contested:
-            # Only now, since a message may repeat one that came earlier in the same call.
-            contests = (self._contest(outcomes[i], claims[i], set(met)) for i in contested)
-            for index, outcome in zip(contested, await asyncio.gather(*contests), strict=True):
-                outcomes[index] = outcome
-        return outcomes
+        call = _Call(drafts)
+        await self._groups.submit(call)
+        if call.claims:
+            await self._publish_stragglers(call)
+        return call.outcomes
 
     async def publish_valid(self, parsed: list[Draft | Refusal]) -> list[Outcome]:
         """As `publish`, where those already refused keep their places."""
         outcomes = iter(await self.publish([p for p in parsed if isinstance(p, Draft)]))
         return [next(outcomes) if isinstance(p, Draft) else p for p in parsed]
+
+    async def _publish_group(self, calls: list[_Call]) -> None:
+        await self._feed.catch_up()
+        at_ms = now_ms()
+        claims: list[Claim] = []
+        for call in calls:
+            for index, draft in enumerate(call.drafts):
+                call.outcomes.append(outcome := self._route(draft, at_ms))
+                if (draft.key or draft.fields.event_id) and isinstance(outcome, MessageAccepted):
+                    call.claims[index] = made = self._claims.of(outcome)
+                    claims += made
+        if claims:
+            await self._claim(calls, claims)
+        await self._append(
+            [o for call in calls for i, o in enumerate(call.outcomes) if i not in call.claims]
+        )
+
+    async def _claim(self, calls: list[_Call], claims: list[Claim]) -> None:
+        claiming = self._claims.make(claims)
+        await asyncio.wait([claiming], timeout=_CLAIM_WAIT_S)
+        all_won = claiming.done() and not claiming.exception() and not claiming.result()
+        for call in calls:
+            call.claiming = claiming
+            if all_won:
+                call.claims.clear()
+
+    async def _publish_stragglers(self, call: _Call) -> None:
+        assert call.claiming
+        outcomes = call.outcomes
+        try:
+            met = await asyncio.shield(call.claiming)
+        except Unavailable as outage:
+            met = set()
+            for index in call.claims:
+                if not _key_is_made_up(call.drafts[index]):
+                    outcomes[index] = outage
+        contested = {i: made for i, made in call.claims.items() if not met.isdisjoint(made)}
+        try:
+            await self._append([outcomes[i] for i in call.claims if i not in contested])
+        except Unavailable as outage:
+            for index in call.claims:
+                outcomes[index] = outage
+            return
+        # Only now, since a message may repeat one that came earlier in the same call.
+        contests = (self._contest(outcomes[i], made, met) for i, made in contested.items())
+        for index, outcome in zip(contested, await asyncio.gather(*contests), strict=True):
+            outcomes[index] = outcome
 
     def _route(self, draft: Draft, at_ms: int) -> Outcome:
         try:
@@ -94,27 +148,13 @@ class Publisher:
             to_ms(fields.deliver_at) if fields.deliver_at else None,
         )
 
-    async def _claim(self, claims: dict[int, list[Claim]], drafts: list[Draft]) -> set[Claim]:
-        try:
-            return await self._claims.make([claim for made in claims.values() for claim in made])
-        except Unavailable:
-            if all(_key_is_made_up(drafts[index]) for index in claims):
-                return set()
-            raise
-
     async def _append(self, outcomes: list[Outcome]) -> None:
         topics = self._topics
-        appends = [
-            self._writer.append(topics.deliveries_at(topics.partition_of(o.app)), o)
-            for o in outcomes
-            if isinstance(o, MessageAccepted)
-        ]
-        if appends:
-            # They are in one batch, so the last stands for all.
-            for append in appends[:-1]:
-                append.cancel()
-            await appends[-1]
-            self._accepted.inc(len(appends))
+        if messages := [outcome for outcome in outcomes if isinstance(outcome, MessageAccepted)]:
+            for message in messages:
+                self._writer.post(topics.deliveries_at(topics.partition_of(message.app)), message)
+            await self._writer.flush()
+            self._accepted.inc(len(messages))
 
     async def _contest(self, message: Outcome, claims: list[Claim], met: set[Claim]) -> Outcome:
         assert isinstance(message, MessageAccepted)

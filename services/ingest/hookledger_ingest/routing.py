@@ -22,7 +22,7 @@ def _wants(endpoint: Endpoint, event_type: str, context: str, channels: Sequence
     return (
         not endpoint.disabled
         and context in endpoint.contexts
-        and (endpoint.channels is None or any(c in endpoint.channels for c in channels))
+        and (endpoint.connections is None or any(c.name in channels for c in endpoint.connections))
         and (not endpoint.event_types or any(_matches(p, event_type) for p in endpoint.event_types))
     )
 

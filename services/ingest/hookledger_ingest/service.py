@@ -4,7 +4,7 @@ import asyncio
 
 from hookledger_common.batching import PATIENCE_S
 from hookledger_common.config_writer import ConfigWriter, Edit
-from hookledger_common.entities import Layout
+from hookledger_common.entities import Topology
 from hookledger_common.errors import Unavailable
 from hookledger_common.runtime import Runtime
 from hookledger_ingest import asyncapi, config_routes, publish_routes
@@ -32,13 +32,13 @@ class Ingest:
         ]
 
     async def run(self) -> None:
-        await self._record_layout()
+        await self._record_topology()
         await self._requests.group.run(self._runtime.stopping)
 
-    async def _record_layout(self) -> None:
+    async def _record_topology(self) -> None:
         runtime = self._runtime
-        edit = Edit(("layout",), saved=(Layout(partitions=runtime.topics.partitions),))
-        while runtime.config.layout is None and not runtime.stopping.is_set():
+        edit = Edit(("topology",), saved=(Topology(partitions=runtime.topics.partitions),))
+        while runtime.config.topology is None and not runtime.stopping.is_set():
             try:
                 await self._config_writer.write(lambda _: edit, actor="hookledger")
             except Unavailable:

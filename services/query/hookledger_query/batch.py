@@ -4,7 +4,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from hookledger_common.events import AttemptFinished, DeliveryDeferred, MessageAccepted
+from hookledger_common.events import AttemptFinished, DeliveryDeferred, MessageAccepted, Progress
 from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document
 from hookledger_query import rows
@@ -47,6 +47,8 @@ class Batch:
             if isinstance(event, MessageAccepted) and event.app not in self._erased:
                 self._accept(event, before)
         for position, step in enumerate(gulp.steps, gulp.first_position):
+            if not isinstance(step, Progress):
+                continue
             fresh = self.held.get(step.delivery)
             if isinstance(step, AttemptFinished) and step.endpoint not in self._erased:
                 self.writes.attempts.append(rows.attempt_row(step))

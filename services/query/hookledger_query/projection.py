@@ -20,9 +20,10 @@ _HOLD_MS = 10_000
 _HOLD_AT_MOST = 100_000
 _HOLD_AT_LEAST = 64
 """Fewer than this are written at once: the updates cost little, and readers need not wait."""
-_TURN_S = 0.05
-"""While much is happening, a turn takes at least this long, so that writes are large."""
-_BUSY_BYTES = 32 * 1024
+# The least that a turn takes. Its round trips cost the same however little they carry.
+_TURN_S = 0.03
+_BUSY_TURN_S = 0.15
+_BUSY_BYTES = 8 * 1024
 
 
 class Projection:
@@ -36,10 +37,9 @@ class Projection:
     async def follow(self) -> None:
         while True:
             began = time.monotonic()
-            if await self._turn() > _BUSY_BYTES or self._batch.held:
-                await asyncio.sleep(began + _TURN_S - time.monotonic())
-            else:
-                await asyncio.sleep(0.005)
+            busy = await self._turn() > _BUSY_BYTES
+            await asyncio.sleep(began + (_BUSY_TURN_S if busy else _TURN_S) - time.monotonic())
+            if not (busy or self._batch.held):
                 await self._stream.wait(1)
 
     async def reach(self, end: Place | None = None) -> None:

@@ -22,7 +22,7 @@ from hookledger_scheduler.fold import Fold, folding
 from hookledger_scheduler.pacing import Pacing
 
 _NEVER_MS = 2**62
-_REST_S = 0.05
+_REST_S = 0.1
 """Between polls when nothing is out, so that a stream of successes is read in large fetches."""
 
 
@@ -102,7 +102,7 @@ class Schedule:
         at_ms = now_ms()
         for delivery, ticket, work in rows:
             self._pacing.released(endpoint, delivery, ticket, at_ms)
-            self._writer.append(self._deliveries, DeliveryDue(work, ticket, self._config.offset))
+            self._writer.post(self._deliveries, DeliveryDue(work, ticket, self._config.offset))
         self._releases.inc(len(rows))
         if len(rows) < credit:
             self._pacing.drained(endpoint, await fold.store.next_due_ms(endpoint, until_ms))

@@ -3,6 +3,7 @@
 import hmac
 from dataclasses import dataclass
 
+from hookledger_common.entities import Key
 from hookledger_common.errors import Unauthenticated
 from hookledger_common.runtime import Runtime
 
@@ -10,6 +11,8 @@ from hookledger_common.runtime import Runtime
 @dataclass(frozen=True)
 class Caller:
     name: str
+    key: Key | None = None
+    """None for the operator's token."""
 
 
 OPERATOR = Caller("operator")

@@ -68,7 +68,8 @@ class EndpointOut(Dated):
 
     @classmethod
     def of(cls, endpoint: Endpoint) -> Self:
-        return cls._of(endpoint, name=name_of(endpoint))
+        channels = endpoint.connections and [each.name for each in endpoint.connections]
+        return cls._of(endpoint, name=name_of(endpoint), channels=channels)
 
 
 class PolicyOut(Out):
@@ -83,4 +84,4 @@ class PolicyOut(Out):
 
 
 def name_of(endpoint: Endpoint) -> str:
-    return endpoint.name or parse_target(endpoint.url).host
+    return endpoint.name or (parse_target(endpoint.url).host if endpoint.url else endpoint.kind)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
+from hookledger_common.api.cork import CorkedProtocol
 from hookledger_common.runtime import Loop, Runtime
 from hookledger_common.settings import Settings, StartupError
 
@@ -30,7 +31,7 @@ async def run_service(runtime: Runtime, app: ASGIApp, work: Loop) -> None:
     server = _Server(
         uvicorn.Config(
             app,
-            http="httptools",
+            http=CorkedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

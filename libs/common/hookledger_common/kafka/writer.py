@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -20,7 +20,7 @@ Item = tuple[TopicPartition, bytes]
 
 
 class Writer:
-    """An append's future is done once Kafka has the event on every in-sync replica.
+    """Durable means that Kafka has the event on every in-sync replica.
 
     Without a `timeout_s` it waits for as long as Kafka is away. With one it raises `Unavailable`
     instead; the event may have been written by then, but is not sent again afterwards.
@@ -41,11 +41,17 @@ class Writer:
         )
         self._retired: asyncio.Queue[AIOKafkaProducer] = asyncio.Queue()
 
-    def append(
-        self, partition: TopicPartition, event: DeliveryEvent | AttemptEvent
-    ) -> asyncio.Future[Any]:
+    def post(
+        self,
+        partition: TopicPartition,
+        event: DeliveryEvent | AttemptEvent,
+        then: Callable[[], object] | None = None,
+        *,
+        linger_s: float = 0,
+    ) -> None:
+        """The event is durable when `then` is called, or when a `flush` in this turn is done."""
         self.backlog += 1
-        return self._batcher.submit((partition, encode(event)))
+        self._batcher.post((partition, encode(event)), then, linger_s=linger_s)
 
     async def append_config(self, record: bytes) -> int:
         """Returns the record's offset."""
