@@ -23,6 +23,7 @@ class Fold:
         self.cursor = cursor
         self._bookmark = bookmark
         self._changes = Changes()
+        self._applied = cursor.offset
         self._saved_at = 0.0
 
     def read(self, record: ConsumerRecord) -> list[Closing]:
@@ -35,13 +36,16 @@ class Fold:
         return concerning
 
     async def write(self, *, save: bool = False) -> None:
-        """The bookmark follows its data, about once a second, and finds an emptied MongoDB."""
+        """The bookmark follows its data, about once a second."""
+        # Before the next data, so that an owner who was replaced meanwhile revives no row.
+        if time.monotonic() > self._saved_at + 1:
+            await self._save()
         changes, self._changes = self._changes, Changes()
         if changes:
             await self.store.apply(changes)
-        if save or time.monotonic() > self._saved_at + 1:
-            await self._bookmark.save(attempts=self.cursor.offset)
-            self._saved_at = time.monotonic()
+        self._applied = self.cursor.offset
+        if save:
+            await self._save()
 
     async def reach(self, end: int) -> None:
         async for record in self.cursor.read(end):
@@ -49,6 +53,10 @@ class Fold:
             if len(self._changes) >= _CHANGES_AT_ONCE:
                 await self.write()
         await self.write(save=True)
+
+    async def _save(self) -> None:
+        self._saved_at = time.monotonic()
+        await self._bookmark.save(attempts=self._applied)
 
 
 @asynccontextmanager

@@ -49,7 +49,8 @@ class Store:
         await self._rows.create_index(_BY_DUE)
 
     async def apply(self, changes: Changes) -> None:
-        new, replacements = [], []
+        new: list[Document] = []
+        known: list[Document] = []
         for delivery, (ticket, handover) in changes.handed.items():
             row = {
                 "_id": delivery,
@@ -59,13 +60,10 @@ class Store:
                 "ticket": ticket,
                 "work": encode(handover.work),
             }
-            if delivery in changes.known:
-                older = {"_id": delivery, "ticket": {"$lt": ticket}}
-                replacements.append(ReplaceOne(older, row, upsert=True))
-            else:
-                new.append(row)
-        await insert_new(self._rows, new)
-        await write_unless_duplicate(self._rows, replacements)
+            (known if delivery in changes.known else new).append(row)
+        # Work that ran twice is handed over twice. The later stands, however the fold is batched.
+        known += [new[index] for index in await insert_new(self._rows, new)]
+        await write_unless_duplicate(self._rows, [_unless_newer(row) for row in known])
         if ended := list(changes.known.difference(changes.handed)):
             await self._rows.delete_many(
                 {"_id": {"$in": ended}, "ticket": {"$lt": changes.position}}
@@ -100,3 +98,7 @@ class Store:
 
     def _of(self, endpoint: str, due: Document) -> Document:
         return {"partition": self._partition, "endpoint": endpoint, "due": due}
+
+
+def _unless_newer(row: Document) -> ReplaceOne[Document]:
+    return ReplaceOne({"_id": row["_id"], "ticket": {"$lt": row["ticket"]}}, row, upsert=True)
