@@ -1,7 +1,8 @@
 """Group commit: one call serves whatever gathered while the last one ran."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Generic, TypeVar
 
 from hookledger_common.errors import Unavailable
@@ -37,6 +38,7 @@ class Batcher(Generic[Item, Result]):
         self._deadline: float | None = None
         self._wake = asyncio.Event()
         self._linger: asyncio.TimerHandle | None = None
+        self._ended = False
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         if not self._waiters:
@@ -45,6 +47,8 @@ class Batcher(Generic[Item, Result]):
         waiter = self._loop.create_future()
         self._items.append(item)
         self._waiters.append(waiter)
+        if self._ended:
+            self._refuse(self._waiters)
         return waiter
 
     def post(self, item: Item, then: Callable[[], object] | None, *, linger_s: float = 0) -> None:
@@ -61,27 +65,51 @@ class Batcher(Generic[Item, Result]):
             self._linger = self._loop.call_later(linger_s, self._wake.set)
 
     async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            if self._linger is not None:
-                self._linger.cancel()
-                self._linger = None
-            items, waiters, callbacks = self._items, self._waiters, self._callbacks
-            self._items, self._waiters, self._callbacks = [], [], []
-            try:
-                async with asyncio.timeout_at(self._deadline):
-                    result = await self._handle(items)
-            except (TimeoutError, Unavailable):
-                for waiter in waiters:
-                    if not waiter.done():
-                        waiter.set_exception(away(self._needs))
-                continue
+        """Once this ends, submitters get `Unavailable`: a failing process must not wait on it."""
+        try:
+            while True:
+                await self._wake.wait()
+                self._wake.clear()
+                await self._call()
+        finally:
+            self._ended = True
+            self._refuse(self._waiters)
+
+    async def _call(self) -> None:
+        if self._linger is not None:
+            self._linger.cancel()
+            self._linger = None
+        items, waiters, callbacks = self._items, self._waiters, self._callbacks
+        self._items, self._waiters, self._callbacks = [], [], []
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                result = await self._handle(items)
             for then in callbacks:
                 then()
+        except (TimeoutError, Unavailable):
+            self._refuse(waiters)
+        except BaseException:
+            self._refuse(waiters)
+            raise
+        else:
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(result)
+
+    def _refuse(self, waiters: list[asyncio.Future[Result]]) -> None:
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_exception(away(self._needs))
+
+
+@asynccontextmanager
+async def promptly(name: str) -> AsyncIterator[None]:
+    """Raises `Unavailable` if the server of that name keeps the block waiting past our patience."""
+    try:
+        async with asyncio.timeout(PATIENCE_S):
+            yield
+    except TimeoutError:
+        raise away(name) from None
 
 
 def away(name: str) -> Unavailable:

@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import Callable
 
+import msgspec
+
 from hookledger_common.batching import Batcher
 from hookledger_common.changes import Change, Seal
 from hookledger_common.config import Config
 from hookledger_common.kafka.log import Log
+from hookledger_common.kafka.records import UnreadableRecord
 
 
 class ConfigFeed:
@@ -40,7 +43,10 @@ class ConfigFeed:
         async with self._log.cursor(self._log.topics.config, 0, watch="config") as cursor:
             while True:
                 for record in await cursor.poll():
-                    change = self._seal.open(record.value)
+                    try:
+                        change = self._seal.open(record.value)
+                    except msgspec.DecodeError as error:
+                        raise UnreadableRecord(record, error) from None
                     if self.config.fold(change, record.offset):
                         for listener in self.listeners:
                             listener(change)

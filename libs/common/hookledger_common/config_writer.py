@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from hookledger_common.batching import PATIENCE_S, away
+from hookledger_common.batching import promptly
 from hookledger_common.changes import Change, Receipt, Seal
 from hookledger_common.clock import DAY_MS, now_ms
 from hookledger_common.config import Config
@@ -61,11 +61,9 @@ class ConfigWriter:
         self._unconfirmed.add(change.id)
         try:
             offset = await self._writer.append_config(self._seal.close(change))
-            async with asyncio.timeout(PATIENCE_S):
+            async with promptly("Kafka"):
                 await self._feed.reach(offset + 1)
             return change.id not in self._unconfirmed
-        except TimeoutError:
-            raise away("Kafka") from None
         finally:
             self._unconfirmed.discard(change.id)
 

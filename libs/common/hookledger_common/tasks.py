@@ -15,9 +15,12 @@ async def loudly(work: Awaitable[None]) -> None:
         raise
 
 
-async def finishing(step: Coroutine[Any, Any, None]) -> None:
-    """Runs `step` to its end even if the caller is cancelled meanwhile. `step` must be bounded."""
-    task = asyncio.create_task(step)
+async def finishing(step: Awaitable[object]) -> None:
+    """Runs `step` to its end even if the caller is cancelled meanwhile. `step` must be bounded.
+
+    The cancellation is raised afterwards, so a library that `step` calls cannot swallow it.
+    """
+    task = asyncio.ensure_future(step)
     try:
         await asyncio.shield(task)
     except asyncio.CancelledError:
@@ -32,5 +35,7 @@ async def closing(step: Coroutine[Any, Any, None], within_s: float) -> None:
     """
     task = asyncio.create_task(step)
     task.add_done_callback(lambda _: task.cancelled() or task.exception())
-    await asyncio.wait([task], timeout=within_s)
-    task.cancel()
+    try:
+        await asyncio.wait([task], timeout=within_s)
+    finally:
+        task.cancel()

@@ -78,6 +78,7 @@ class Lanes:
         self._capacity = capacity
         self.running = 0
         self.queued = 0
+        self._held_until = float("inf")
         self._begin = begin
         self._defer = defer
         self._lanes: dict[str, Lane] = {}
@@ -86,6 +87,10 @@ class Lanes:
     @property
     def full(self) -> bool:
         return self.queued >= FULL
+
+    def hold_until(self, instant: float) -> None:
+        """Past it another process may own the jobs, so they stay queued until it is put off."""
+        self._held_until = instant
 
     def admit(self, job: Job, now: float) -> None:
         lane = self._lanes.get(job.work.endpoint)
@@ -96,7 +101,7 @@ class Lanes:
         length = len(lane.fresh) + len(lane.released)
         if not length and self._has_slot(lane, now):
             self._start(job, lane)
-        elif self.queued > CROWDED and length >= lane.pace(now):
+        elif self.queued > CROWDED and length >= lane.pace(now) and now <= self._held_until:
             self._defer(job)
         else:
             job.queued_at = now
@@ -117,6 +122,8 @@ class Lanes:
 
     def sweep(self, now: float) -> None:
         """Call several times a second. It starts what found no room, and defers what has waited."""
+        if now > self._held_until:
+            return
         for lane in list(self._waiting):
             self._pump(lane, now)
             keep = lane.pace(now) if self.queued > CROWDED else float("inf")
@@ -149,7 +156,7 @@ class Lanes:
                 self.queued -= sum(job.weight for job in jobs if not job.window.owned)
 
     def _has_slot(self, lane: Lane, now: float) -> bool:
-        if lane.running >= min(lane.width, lane.cap):
+        if lane.running >= min(lane.width, lane.cap) or now > self._held_until:
             return False
         if now - lane.answered_at < PROMPT_S:
             ceiling = _RESERVED_CEILING if lane.running < _RESERVED_SLOTS else _PROMPT_CEILING

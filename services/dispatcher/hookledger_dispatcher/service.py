@@ -24,6 +24,7 @@ class Dispatcher:
         )
         self._courier = Courier(runtime, self._writer, self._sender)
         self._group = runtime.group(DISPATCHER, runtime.topics.deliveries, self._own)
+        self._group.session.listeners.append(self._courier.lanes.hold_until)
 
     async def run(self) -> None:
         """On a stop: hands its partitions over, lets running attempts end, and records them."""

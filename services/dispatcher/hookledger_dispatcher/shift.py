@@ -12,6 +12,7 @@ from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import ATTEMPTS, DELIVERIES
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
+from hookledger_common.tasks import finishing
 from hookledger_dispatcher.courier import RECORD_MS, Courier
 from hookledger_dispatcher.inheritance import Inheritance
 from hookledger_dispatcher.jobs import Job, Window, jobs_of
@@ -56,12 +57,13 @@ class Shift:
                     tasks.create_task(self._keep_committing())
                     await self._read(deliveries)
             finally:
-                await self._hand_over()
+                await finishing(self._hand_over())
 
     async def _read(self, cursor: Cursor) -> None:
         while True:
             await cursor.wait()
             for record in cursor.fetched():
+                await self._lease.held()
                 jobs = await self._open(record)
                 for first in range(0, len(jobs), _ADMITTED_AT_ONCE):
                     await self._courier.room()
@@ -102,6 +104,7 @@ class Shift:
             async for record in attempts.read(end):
                 for event in ATTEMPTS.events(record):
                     self._inheritance.follow(event)
+            await self._lease.held()
             patient = asked_ms < kafka_seen_ms + RECORD_MS
             for job, fate in self._inheritance.settle(0 if patient else asked_ms):
                 if isinstance(fate, AttemptStarted):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pymongo import ReplaceOne
 from pymongo.errors import PyMongoError
 
-from hookledger_common.batching import PATIENCE_S, Batcher, away
+from hookledger_common.batching import PATIENCE_S, Batcher, away, promptly
 from hookledger_common.clock import DAY_MS, now_ms, to_datetime
 from hookledger_common.errors import Unavailable
 from hookledger_common.events import MessageAccepted
@@ -82,7 +82,8 @@ class Claims:
         land after all, they are one message.
         """
         while True:
-            earlier = await self._rows.find_one({"_id": claim.key})
+            async with promptly("MongoDB"):
+                earlier = await self._rows.find_one({"_id": claim.key})
             if earlier is None:
                 if claim not in await self.make([claim]):
                     return None
@@ -98,7 +99,8 @@ class Claims:
     async def release(self, claims: list[Claim]) -> None:
         """For a message that will not be appended, so that nobody need wait for it."""
         for claim in claims:
-            await self._rows.delete_one({"_id": claim.key, "msg": claim.message})
+            async with promptly("MongoDB"):
+                await self._rows.delete_one({"_id": claim.key, "msg": claim.message})
 
     async def fill(self) -> None:
         """Makes the claims again from the log, unless MongoDB still has them."""
@@ -126,13 +128,16 @@ class Claims:
         return {c.key: c.row(at_ms) for c in self.of(message) if at_ms + c.kept_ms > now_ms()}
 
     async def _published(self, row: Document) -> bool:
-        return bool(await self._read_model.messages.find_one({"_id": row["msg"]}, {"_id": 1}))
+        async with promptly("MongoDB"):
+            return bool(await self._read_model.messages.find_one({"_id": row["msg"]}, {"_id": 1}))
 
     async def _take_over(self, claim: Claim, earlier: Document) -> bool:
         same_request = claim.body is not None and claim.body == earlier["body"]
         row = claim.row(now_ms()) | ({"msg": earlier["msg"]} if same_request else {})
         unchanged = {"_id": claim.key, "at": earlier["at"]}
-        if taken := (await self._rows.replace_one(unchanged, row)).matched_count:
+        async with promptly("MongoDB"):
+            taken = (await self._rows.replace_one(unchanged, row)).matched_count
+        if taken:
             claim.message = row["msg"]
         return bool(taken)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
 from aiokafka.errors import KafkaError
@@ -15,6 +16,7 @@ from hookledger_common.batching import PATIENCE_S
 from hookledger_common.errors import Unavailable
 from hookledger_common.health import Health
 from hookledger_common.kafka.log import Log
+from hookledger_common.kafka.session import Session
 from hookledger_common.tasks import closing, loudly
 
 logger = logging.getLogger(__name__)
@@ -35,6 +37,8 @@ class Lease:
     """Stores an offset and a note for the next owner. One that fails only makes it read more."""
     ready: Callable[[], None]
     """Tells health that the owner has taken over."""
+    held: Callable[[], Awaitable[None]]
+    """Await it before acting. It waits while the partition may have gone to another replica."""
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -54,10 +58,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         session_timeout_s: float,
         own: Callable[[Lease], Awaitable[None]],
     ) -> None:
+        self.session = Session(session_timeout_s)
         self._health = health
         self._service = service
         self._own = own
         self._owners: list[asyncio.Task[None]] = []
+        self._dismissed: set[asyncio.Task[None]] = set()
         self._tasks = asyncio.TaskGroup()
         self._stopping = False
         self._broker = KafkaBroker(**log.connection, consumer_only=True, logger=None)
@@ -77,8 +83,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             async with self._tasks:
                 member = self._tasks.create_task(loudly(self._stay_a_member()))
-                await stopping.wait()
-                self._stopping = True
+                try:
+                    await stopping.wait()
+                finally:
+                    self._stopping = True
                 # Stopping the consumer calls no listener.
                 await self._release()
                 member.cancel()
@@ -87,6 +95,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
+        self.session.joined(self._consumer)
         if not self._stopping:
             self._owners = [self._tasks.create_task(self._keep_owning(p)) for p in assigned]
             self._health.report(self._service, None)
@@ -115,8 +124,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _release(self) -> None:
         for owner in self._owners:
-            if not owner.cancelling():
+            # Not by `cancelling()`, which a timeout or a task group raises for a moment too.
+            if owner not in self._dismissed:
                 owner.cancel()
+        self._dismissed = set(self._owners)
         if self._owners:
             self._health.checks[self._service] = "handing over its partitions"
             await asyncio.wait(self._owners)
@@ -131,13 +142,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             except (TimeoutError, KafkaError) as error:
                 logger.warning("%s could not commit: %r", name, error)
 
-        lease = Lease(partition.partition, commit, lambda: self._health.report(name, None))
+        ready = partial(self._health.report, name, None)
+        lease = Lease(partition.partition, commit, ready, self.session.held)
         self._health.expect(name)
         task = asyncio.current_task()
         try:
             # An outage met while cleaning up takes the place of the cancellation.
-            while task and not task.cancelling():
+            while task not in self._dismissed and not self._stopping:
                 try:
+                    await lease.held()
                     await loudly(self._own(lease))
                 except* OUTAGES as outage:
                     self._health.report(name, _describe(outage.exceptions[0]))

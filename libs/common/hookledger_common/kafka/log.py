@@ -14,7 +14,7 @@ from hookledger_common.health import Health
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.topics import Topics
 from hookledger_common.settings import MIB, Settings
-from hookledger_common.tasks import closing
+from hookledger_common.tasks import closing, finishing
 
 Result = TypeVar("Result")
 
@@ -63,6 +63,9 @@ class Log:
         commits: dict[TopicPartition, OffsetAndMetadata] = await _promptly(
             self._admin.list_consumer_group_offsets(group, partitions=[partition])
         )
+        if partition not in commits:
+            # aiokafka drops the error of a coordinator that is still loading.
+            raise away("Kafka")
         offset, note = commits[partition]
         return (offset, note) if offset >= 0 else (await self.start_of(partition), "")
 
@@ -99,7 +102,7 @@ class Log:
             finally:
                 self.watched.pop(cursor, None)
         finally:
-            await _stop(consumer)
+            await finishing(_stop(consumer))
 
     def _consumer(self, **options: Any) -> AIOKafkaConsumer:
         # With any other reset policy, records lost to retention would be skipped in silence.

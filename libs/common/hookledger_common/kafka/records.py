@@ -7,6 +7,7 @@ import msgspec
 from aiokafka import ConsumerRecord
 
 from hookledger_common.events import AttemptEvent, DeliveryEvent
+from hookledger_common.settings import StartupError
 
 Event = TypeVar("Event")
 
@@ -17,8 +18,14 @@ _RECORD_EVENTS = 2**12
 encode = msgspec.msgpack.Encoder().encode
 
 
-class UnreadableRecord(Exception):
+class UnreadableRecord(StartupError):
     """Skipping the record would lose deliveries, so this stops the service."""
+
+    def __init__(self, record: ConsumerRecord, error: Exception) -> None:
+        super().__init__(
+            f"Offset {record.offset} of {record.topic}-{record.partition} cannot be read: "
+            f"{error}. If a newer Hookledger wrote it, upgrade this service."
+        )
 
 
 class Codec(Generic[Event]):
@@ -29,10 +36,7 @@ class Codec(Generic[Event]):
         try:
             return self._decode(record.value)
         except msgspec.DecodeError as error:
-            raise UnreadableRecord(
-                f"Offset {record.offset} of {record.topic}-{record.partition} cannot be read: "
-                f"{error}. If a newer Hookledger wrote it, upgrade this service."
-            ) from None
+            raise UnreadableRecord(record, error) from None
 
 
 DELIVERIES: Codec[DeliveryEvent] = Codec(msgspec.msgpack.Decoder(list[DeliveryEvent]))
