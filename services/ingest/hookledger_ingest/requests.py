@@ -47,6 +47,7 @@ class Requests:
             lease.ready()
             while True:
                 if records := await cursor.poll():
+                    await lease.held()
                     await finishing(self._publish(records, lease))
 
     async def _publish(self, records: list[ConsumerRecord], lease: Lease) -> None:

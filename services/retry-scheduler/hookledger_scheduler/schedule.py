@@ -18,6 +18,7 @@ from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import DELIVERIES
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
+from hookledger_common.tasks import finishing
 from hookledger_scheduler.fold import Fold, folding
 from hookledger_scheduler.pacing import Pacing
 
@@ -48,7 +49,7 @@ class Schedule:
         finally:
             self._runtime.feed.listeners.remove(self._note)
             # The next owner must find every release of ours in the log.
-            await self._writer.flush()
+            await finishing(self._writer.flush())
 
     async def _take_over(self, fold: Fold) -> None:
         log = self._runtime.log
@@ -81,6 +82,7 @@ class Schedule:
         await fold.write()
 
     async def _release(self, fold: Fold) -> bool:
+        await self._lease.held()
         if self._switched_off:
             self._switched_off = False
             for endpoint in filter(self._is_off, self._pacing.endpoints()):
