@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hookledger_common.batching import PATIENCE_S
+from hookledger_common.batching import PATIENCE_S, promptly
 from hookledger_common.clock import now_ms
 from hookledger_common.errors import Unavailable
 from hookledger_common.kafka.log import Log
@@ -65,7 +65,8 @@ class ReadModel:
         return seen
 
     async def _look(self, goals: dict[int, Document], asked_ms: int) -> Freshness:
-        found = {b["_id"]: b async for b in self.bookmarks.find({"_id": {"$in": list(goals)}})}
+        async with promptly("MongoDB"):
+            found = {b["_id"]: b async for b in self.bookmarks.find({"_id": {"$in": list(goals)}})}
         marks = [(found.get(partition, {}), goal) for partition, goal in goals.items()]
         if all(m.get(k, 0) >= end for m, goal in marks for k, end in goal.items()):
             return Freshness(True, asked_ms)
