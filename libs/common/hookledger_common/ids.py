@@ -6,6 +6,8 @@ import secrets
 _TIME_DIGITS = 11
 _TAIL_DIGITS = 16
 _DIGITS = _TIME_DIGITS + _TAIL_DIGITS
+END_OF_TIME = 16**_TIME_DIGITS - 1
+"""The last millisecond that an id can hold."""
 
 
 class IdSource:
@@ -32,7 +34,7 @@ def new_id(prefix: str, at_ms: int) -> str:
 
 def first_id_at(prefix: str, at_ms: int) -> str:
     """Sorts before every id made at `at_ms` or later, and after every earlier one."""
-    return f"{prefix}_{min(max(at_ms, 0), 16**_TIME_DIGITS - 1):011x}"
+    return f"{prefix}_{min(max(at_ms, 0), END_OF_TIME):011x}"
 
 
 def id_for_position(prefix: str, at_ms: int, source: str, offset: int) -> str:

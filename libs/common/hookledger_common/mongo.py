@@ -24,6 +24,7 @@ _NAMES = (
     "deliveries",
     "attempts",
     "rollups",
+    "recounts",
 )
 _DUPLICATE_KEY = 11000
 

@@ -29,6 +29,9 @@ class ReadModel:
         self.messages = mongo.collections["messages"]
         self.deliveries = mongo.collections["deliveries"]
         self.attempts = mongo.collections["attempts"]
+        self.rollups = mongo.collections["rollups"]
+        self.recounts = mongo.collections["recounts"]
+        self.erasures = mongo.collections["erasures"]
         self.bookmarks = mongo.collections["query_bookmarks"]
         self._log = log
 

@@ -1,11 +1,16 @@
 """What has been folded in memory and is not yet in MongoDB. It does no input or output."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Container
 from dataclasses import dataclass, field
 
-from hookledger_common.events import AttemptFinished, DeliveryDeferred, MessageAccepted, Progress
-from hookledger_common.kafka.records import encode
+from hookledger_common.events import (
+    AttemptFinished,
+    DeliveryDeferred,
+    MessageAccepted,
+    PayloadExpunged,
+    ResponseExpunged,
+)
+from hookledger_common.kafka.records import first_position
 from hookledger_common.mongo import Document
 from hookledger_query import rows
 from hookledger_query.rows import Step
@@ -26,32 +31,33 @@ class Fresh:
 @dataclass
 class Writes:
     messages: list[Document] = field(default_factory=list)
-    attempts: list[Document] = field(default_factory=list)
     fresh: list[Fresh] = field(default_factory=list)
     steps: defaultdict[str, Steps] = field(default_factory=lambda: defaultdict(list))
     """For the deliveries that have a row."""
+    payloads: list[PayloadExpunged] = field(default_factory=list)
+    responses: list[ResponseExpunged] = field(default_factory=list)
     size: int = 0
 
 
 class Batch:
     """Holds a new delivery until its first outcome, so that it costs one insert and no update."""
 
-    def __init__(self, erased: Container[str]) -> None:
+    def __init__(self) -> None:
         self.writes = Writes()
         self.held: OrderedDict[str, Fresh] = OrderedDict()
-        self._erased = erased
 
     def fold(self, gulp: Gulp, before: Place) -> None:
         self.writes.size += gulp.size
         for event in gulp.accepted:
-            if isinstance(event, MessageAccepted) and event.app not in self._erased:
-                self._accept(event, before)
-        for position, step in enumerate(gulp.steps, gulp.first_position):
-            if not isinstance(step, Progress):
+            if isinstance(event, MessageAccepted):
+                self._accept(event, gulp.offset, before)
+            elif isinstance(event, PayloadExpunged):
+                self.writes.payloads.append(event)
+        for position, step in enumerate(gulp.steps, first_position(gulp.offset)):
+            if isinstance(step, ResponseExpunged):
+                self.writes.responses.append(step)
                 continue
             fresh = self.held.get(step.delivery)
-            if isinstance(step, AttemptFinished) and step.endpoint not in self._erased:
-                self.writes.attempts.append(rows.attempt_row(step))
             if not isinstance(step, DeliveryDeferred):
                 (fresh.steps if fresh else self.writes.steps[step.delivery]).append(
                     (step, position)
@@ -70,8 +76,8 @@ class Batch:
         """From where the held deliveries would have to be read again."""
         return next(iter(self.held.values())).since if self.held else None
 
-    def _accept(self, message: MessageAccepted, before: Place) -> None:
-        self.writes.messages.append(rows.message_row(message, encode(message)))
+    def _accept(self, message: MessageAccepted, offset: int, before: Place) -> None:
+        self.writes.messages.append(rows.message_row(message, offset))
         for row in rows.delivery_rows(message):
-            if row["endpoint"] not in self._erased and row["_id"] not in self.held:
+            if row["_id"] not in self.held:
                 self.held[row["_id"]] = Fresh(row, [], before)

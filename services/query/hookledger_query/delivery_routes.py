@@ -1,16 +1,30 @@
 """The routes that read the timeline."""
 
-from typing import Annotated, Any
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Self
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Request, Response
 
 from hookledger_common.api.models import Out
 from hookledger_common.errors import NotFound
 from hookledger_common.runtime import Runtime
 from hookledger_query.config_routes import caught_up
-from hookledger_query.history import History, Selection, as_of
-from hookledger_query.paging import Page, Paged
-from hookledger_query.views import DeliveryDetailOut, DeliveryOut, DeliveryStatus, Views
+from hookledger_query.filters import (
+    KINDS,
+    StatusFilter,
+    TimelineFilters,
+    only_app,
+    resolve,
+    views_for,
+)
+from hookledger_query.history import History
+from hookledger_query.listing import Listed, Shape, as_of
+from hookledger_query.paging import Page
+from hookledger_query.rows import STATUSES
+from hookledger_query.search import kind_of
+from hookledger_query.tables import ATTEMPTS, DELIVERIES
+from hookledger_query.views import DeliveryDetailOut, DeliveryOut
 
 
 class Counts(Out):
@@ -19,6 +33,10 @@ class Counts(Out):
     failed: int
     pending: int
 
+    @classmethod
+    def of(cls, by_status: Counter[str]) -> Self:
+        return cls(total=by_status.total(), **{each: by_status[each] for each in STATUSES})
+
 
 class SummaryOut(Counts):
     by_kind: dict[str, Counts]
@@ -26,51 +44,48 @@ class SummaryOut(Counts):
 
 def router(runtime: Runtime, history: History) -> APIRouter:
     routes = APIRouter(prefix="/delivery", tags=["Deliveries"], dependencies=[caught_up(runtime)])
-    config, views = runtime.config, Views(runtime.config)
-
-    async def select(
-        response: Response,
-        app: str | None = None,
-        endpoint: str | None = None,
-        msg: str | None = None,
-    ) -> Selection:
-        """With `app`, an endpoint's uid and a message's eventId work too."""
-        app_id = config.app(app).id if app else None
-        if endpoint:
-            known = config.endpoints.get(endpoint)
-            app_id = app_id or (known.app if known else "")
-            endpoint = config.endpoint(app_id, endpoint).id
-        response.headers.update(as_of(await history.model.settle(app_id)))
-        if msg and app_id:
-            msg = (await history.message(app_id, msg)).id
-        return Selection(app_id, endpoint, msg)
+    config = runtime.config
 
     @routes.get("", response_model=Page[DeliveryOut])
     async def list_deliveries(
-        selection: Annotated[Selection, Depends(select)],
-        paging: Paged,
-        status: DeliveryStatus | None = None,
-    ) -> Any:
-        paging.expect("dlv")
-        rows = await history.deliveries(selection, status, paging)
-        return paging.page_of_rows(rows, views.delivery)
+        request: Request, search: TimelineFilters, listing: Listed, status: StatusFilter = None
+    ) -> Response:
+        search = replace(search, statuses=[status] if status else None)
+        search, freshness = await resolve(search, config, history, only_app(request))
+        shape = Shape.of(DeliveryOut, views_for(request, config).delivery)
+        return await listing.answer(history, DELIVERIES, search, shape, freshness)
 
     @routes.get("/summary")
-    async def summarise_deliveries(selection: Annotated[Selection, Depends(select)]) -> SummaryOut:
-        counts = await history.counts(selection)
-        counts["total"] = sum(counts.values())
-        return SummaryOut(**counts, by_kind={"webhook": Counts(**counts)})
+    async def summarise_deliveries(
+        request: Request, search: TimelineFilters, response: Response
+    ) -> SummaryOut:
+        """Obeys the timeline's filters, but for `status` and `kind`, by which it counts."""
+        search = replace(search, kind=None)
+        search, freshness = await resolve(search, config, history, only_app(request))
+        response.headers.update(as_of(freshness))
+        counts = await history.count(
+            DELIVERIES, search, lambda labels: (kind_of(labels, config), labels["status"])
+        )
+        by_kind: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        for (kind, status), count in counts.items():
+            by_kind[kind][status] = count
+        overall = Counts.of(sum(by_kind.values(), Counter[str]()))
+        return SummaryOut(**dict(overall), by_kind={k: Counts.of(by_kind[k]) for k in KINDS})
 
     @routes.get("/{delivery}")
-    async def get_delivery(delivery: str, response: Response) -> DeliveryDetailOut:
-        freshness = await history.model.settle(None)
+    async def get_delivery(
+        delivery: str, request: Request, response: Response
+    ) -> DeliveryDetailOut:
+        only, views = only_app(request), views_for(request, config)
+        freshness = await history.model.settle(only)
         response.headers.update(as_of(freshness))
-        row = await history.delivery(delivery)
-        attempts = await history.attempts(sorted(row.get("attempts", ())) if row else [])
-        if not (row and row["endpoint"] in config.endpoints):
+        row = (await history.by_id(DELIVERIES, [delivery])).get(delivery)
+        if not row or only not in (None, row["app"]):
             freshness.require()
             raise NotFound(f"No delivery has the id {delivery[:256]!r}.")
-        shown = [views.attempt(attempt) for attempt in attempts]
-        return DeliveryDetailOut(**dict(views.delivery(row)), attempts=shown)
+        shown = views.delivery(row)
+        attempts = await history.by_id(ATTEMPTS, row.get("attempts", ()))
+        in_order = [views.attempt(attempts[id_]) for id_ in sorted(attempts)]
+        return DeliveryDetailOut(**dict(shown), attempts=in_order)
 
     return routes

@@ -1,109 +1,103 @@
 """Reads the history: messages, deliveries and attempts."""
 
-import asyncio
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
 
-import msgspec
-
-from hookledger_common.clock import to_datetime
 from hookledger_common.errors import NotFound
-from hookledger_common.events import MessageAccepted
-from hookledger_common.ids import deliveries_of
+from hookledger_common.ids import deliveries_of, message_of
 from hookledger_common.mongo import Document
-from hookledger_common.read_model import Freshness
 from hookledger_common.runtime import Runtime
-from hookledger_query import store
-from hookledger_query.erasure import Erasure
+from hookledger_query.forgetting import Forgetting
 from hookledger_query.paging import Paging
-from hookledger_query.rows import STATUSES
+from hookledger_query.search import Search
+from hookledger_query.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 
-AS_OF = "Hookledger-As-Of"
-_MESSAGE = msgspec.msgpack.Decoder(MessageAccepted)
-
-
-def message_in(row: Document) -> MessageAccepted:
-    return _MESSAGE.decode(row["event"])
-
-
-def as_of(freshness: Freshness) -> dict[str, str]:
-    """The header that says how stale an answer may be."""
-    instant = to_datetime(freshness.as_of_ms).isoformat(timespec="milliseconds")
-    return {AS_OF: instant.replace("+00:00", "Z")}
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which deliveries. Each field is an id."""
-
-    app: str | None = None
-    endpoint: str | None = None
-    message: str | None = None
+Key = TypeVar("Key", bound=Hashable)
 
 
 class History:
-    def __init__(self, runtime: Runtime, erasure: Erasure) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self.model = runtime.read_model
         self._config = runtime.config
         self._feed = runtime.feed
-        self._erasure = erasure
+        self._forgetting = Forgetting(runtime.config, runtime.settings)
 
-    async def message(self, app_id: str, ref: str) -> MessageAccepted:
+    async def message(self, app_id: str, ref: str) -> Document:
         """`ref` is an id or an event id. Not found only once the history is up with the log."""
         if not (row := await self._message(app_id, ref)):
             (await self.model.settle_messages(app_id)).require()
             if not (row := await self._message(app_id, ref)):
                 raise NotFound(f"This app has no message with the id or eventId {ref[:256]!r}.")
-        return message_in(row)
+        return row
 
-    async def delivery(self, id_: str) -> Document | None:
-        rows = await self.visible(await self.model.deliveries.find({"_id": id_}).to_list(None))
-        return rows[0] if rows else None
+    async def messages_of(self, deliveries: Iterable[str]) -> dict[str, Document]:
+        query = {"_id": {"$in": [message_of(each) for each in deliveries]}}
+        return {row["_id"]: row for row in await self.model.messages.find(query).to_list(None)}
 
-    async def deliveries(
-        self, selection: Selection, status: str | None, paging: Paging
-    ) -> list[Document]:
-        query, hint = await self._query(selection)
-        query["status"] = status or {"$in": STATUSES}
-        return await self.visible(await paging.of_rows(self.model.deliveries, query, hint))
+    async def by_id(self, table: Table, ids: Iterable[str]) -> dict[str, Document]:
+        """Those that are there. Render them before the next `await`."""
+        rows = await table.of(self.model).find({"_id": {"$in": list(ids)}}).to_list(None)
+        return {row["_id"]: row for row in await self._visible(table, rows)}
 
-    async def counts(self, selection: Selection) -> dict[str, int]:
-        query, hint = await self._query(selection)
-        deliveries = self.model.deliveries
-        counting = (deliveries.count_documents(query | {"status": s}, hint=hint) for s in STATUSES)
-        return dict(zip(STATUSES, await asyncio.gather(*counting), strict=True))
+    async def page(self, table: Table, search: Search, paging: Paging) -> list[Document]:
+        """This page of the rows that match, and one more if there is one."""
+        query = await self._query(table, search)
+        if paging.beyond:
+            query = {
+                "$and": [query, {"_id": {"$lt" if paging.descending else "$gt": paging.beyond}}]
+            }
+        order = [("_id", -1 if paging.descending else 1)]
+        tests, page = search.tests(self._config), list[Document]()
+        async with table.of(self.model).find(
+            query, sort=order, batch_size=paging.limit + 1
+        ) as found:
+            while len(page) <= paging.limit and (rows := await found.to_list(paging.limit + 1)):
+                page += await self._visible(table, [r for r in rows if all(t(r) for t in tests)])
+        return page[: paging.limit + 1]
 
-    async def attempt_ids(self, selection: Selection) -> list[str]:
-        """For one message's deliveries."""
-        query, hint = await self._query(selection)
-        rows = await self.model.deliveries.find(query, {"attempts": 1}, hint=hint).to_list(None)
-        return [id_ for row in rows for id_ in row.get("attempts", ())]
+    async def count(
+        self, table: Table, search: Search, key: Callable[[Document], Key]
+    ) -> Counter[Key]:
+        """How many rows match, by a key of their labels."""
+        labels = ("app", "endpoint", "type", "channels", "context", "status", "reason")
+        group = {"_id": {n: f"${n}" for n in labels}, "n": {"$sum": 1}}
+        counts, tests = Counter[Key](), search.tests(self._config)
+        query = await self._query(table, search)
+        if erasures := [each.endpoint for each in self._config.channel_erasures]:
+            group["_id"] = {n: f"${n}" for n in labels} | {
+                "_id": {"$cond": [{"$in": ["$endpoint", erasures]}, "$_id", "any_0"]}
+            }
+        async for row in table.of(self.model).aggregate([{"$match": query}, {"$group": group}]):
+            found = {"_id": "any_0"} | row["_id"]
+            if all(test(found) for test in tests) and not self._forgetting.has_erased(found):
+                counts[key(found)] += row["n"]
+        return counts
 
-    async def attempts(self, ids: list[str]) -> list[Document]:
-        """In the order of `ids`."""
-        found = {row["_id"]: row async for row in self.model.attempts.find({"_id": {"$in": ids}})}
-        return await self.visible([found[id_] for id_ in ids if id_ in found])
+    async def _query(self, table: Table, search: Search) -> Document:
+        query: Document = {"_id": table.ids_in(search.period)}
+        for name, value in (
+            ("app", search.app),
+            ("endpoint", search.endpoint),
+            ("tags", search.tag),
+        ):
+            if value:
+                query[name] = value
+        if search.message:
+            prefix = deliveries_of(search.message)
+            own: Document = {"_id": {"$gte": prefix, "$lt": prefix + "g"}}
+            if table is ATTEMPTS:
+                rows = await DELIVERIES.of(self.model).find(own).to_list(None)
+                own = {"_id": {"$in": [id_ for row in rows for id_ in row.get("attempts", ())]}}
+            query = {"$and": [query, own]}
+        return query
 
-    async def visible(self, rows: list[Document]) -> list[Document]:
-        """The rows whose endpoints exist. Render them before the next `await`."""
-        await self._feed.reach(max((row["routed"] for row in rows), default=0))
-        return [row for row in rows if row["endpoint"] in self._config.endpoints]
+    async def _visible(self, table: Table, rows: list[Document]) -> list[Document]:
+        if table is not MESSAGES:
+            await self._feed.reach(max((row["routed"] for row in rows), default=0))
+        return [row for row in rows if not self._forgetting.has_erased(row)]
 
     async def _message(self, app_id: str, ref: str) -> Document | None:
         query = {"app": app_id, "$or": [{"_id": ref}, {"eventId": ref}]}
         row: Document | None = await self.model.messages.find_one(query)
         return row
-
-    async def _query(self, selection: Selection) -> tuple[Document, list[tuple[str, int]]]:
-        query: Document = {}
-        hint = store.BY_STATUS
-        if selection.app:
-            query["app"], hint = selection.app, store.BY_APP
-        if selection.endpoint:
-            # An endpoint is in one app, so this alone selects, and the index covers it.
-            query, hint = {"endpoint": selection.endpoint}, store.BY_ENDPOINT
-        elif erased := await self._erasure.unfinished():
-            query["endpoint"] = {"$nin": erased}
-        if selection.message:
-            prefix = deliveries_of(selection.message)
-            query["_id"], hint = {"$gte": prefix, "$lt": prefix + "g"}, [("_id", 1)]
-        return query, hint

@@ -1,67 +1,97 @@
-"""The routes that read an app's messages and their attempts."""
+"""The routes that read an app's messages, and where each went."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-import msgspec
 from fastapi import APIRouter, Response
 
-from hookledger_common.api.messages import MessageOut, documented, show_message
-from hookledger_common.clock import now_ms
+from hookledger_common.ids import message_of
 from hookledger_common.mongo import Document
-from hookledger_common.read_model import Freshness
 from hookledger_common.runtime import Runtime
 from hookledger_query.config_routes import caught_up
-from hookledger_query.history import History, Selection, as_of, message_in
-from hookledger_query.paging import Page, Paged
-from hookledger_query.views import SvixAttemptOut, Views
-
-
-class MessagePage(msgspec.Struct, rename="camel"):
-    data: list[MessageOut]
-    iterator: str | None
-    prev_iterator: str | None
-    done: bool
-
-
-def _exact_json(body: object, freshness: Freshness) -> Response:
-    """Encoded by msgspec, so that payloads keep their bytes."""
-    return Response(msgspec.json.encode(body), 200, as_of(freshness), "application/json")
+from hookledger_query.filters import SvixFilters, SvixStatusFilter, resolve
+from hookledger_query.history import History
+from hookledger_query.listing import Listed, Shape, exact_json, plain
+from hookledger_query.message_views import (
+    SVIX_STATUSES,
+    EndpointMessageOut,
+    MessageDetail,
+    MessageEndpointOut,
+    MessageItem,
+    message_endpoint,
+    message_item,
+    progress_of,
+    skipped,
+)
+from hookledger_query.paging import Page
+from hookledger_query.rows import message_in
+from hookledger_query.search import Search
+from hookledger_query.tables import DELIVERIES, MESSAGES
 
 
 def router(runtime: Runtime, history: History) -> APIRouter:
     routes = APIRouter(prefix="/app/{app}", tags=["Messages"], dependencies=[caught_up(runtime)])
-    config, views = runtime.config, Views(runtime.config)
+    config = runtime.config
 
-    @routes.get("/msg", responses={200: documented(MessagePage)})
-    async def list_messages(app: str, paging: Paged, with_content: bool = True) -> Response:
+    @routes.get("/msg", response_model=Page[MessageItem])
+    async def list_messages(
+        app: str, search: SvixFilters, listing: Listed, with_content: bool = True
+    ) -> Response:
         """Includes every message that has been acknowledged."""
 
-        def show(row: Document) -> MessageOut:
-            return show_message(message_in(row), with_content=with_content)
+        async def show(rows: list[Document]) -> dict[str, Document]:
+            return {row["_id"]: message_item(row, with_content=with_content) for row in rows}
 
-        paging.expect("msg")
         app_id = config.app(app).id
         freshness = await history.model.settle_messages(app_id)
         freshness.require()
-        rows = await paging.of_rows(history.model.messages, {"app": app_id})
-        return _exact_json(paging.page_of_rows(rows, show), freshness)
-
-    @routes.get("/msg/{msg}", responses={200: documented(MessageOut)})
-    async def get_message(app: str, msg: str, with_content: bool = True) -> Response:
-        message = await history.message(config.app(app).id, msg)
-        return _exact_json(
-            show_message(message, with_content=with_content), Freshness(True, now_ms())
+        shape = Shape(MessageItem, show, has_payloads=True)
+        return await listing.answer(
+            history, MESSAGES, replace(search, app=app_id), shape, freshness
         )
 
-    @routes.get("/attempt/msg/{msg}", response_model=Page[SvixAttemptOut])
-    async def list_attempts_by_message(
-        app: str, msg: str, paging: Paged, response: Response
-    ) -> Any:
-        paging.expect("atmpt")
+    @routes.get("/msg/{msg}", response_model=MessageDetail)
+    async def get_message(app: str, msg: str, with_content: bool = True) -> Response:
         app_id = config.app(app).id
-        response.headers.update(as_of(await history.model.settle(app_id)))
-        message = await history.message(app_id, msg)
-        ids = await history.attempt_ids(Selection(app_id, message=message.id))
-        return paging.page_of_rows(await history.attempts(paging.of_ids(ids)), views.svix_attempt)
+        # Even for a message that is there: its payload may just have been expunged.
+        freshness = await history.model.settle_messages(app_id)
+        row = await history.message(app_id, msg)
+        others = [plain(each) for each in skipped(message_in(row), config)]
+        item = message_item(row, with_content=with_content)
+        return exact_json(item | {"skipped": others}, freshness)
+
+    @routes.get("/msg/{msg}/endpoint", response_model=Page[MessageEndpointOut])
+    async def list_message_endpoints(app: str, msg: str, listing: Listed) -> Response:
+        """The endpoints that the message made a delivery to."""
+        search, freshness = await resolve(Search(app, message=msg), config, history)
+        shape = Shape.of(MessageEndpointOut, partial(message_endpoint, config=config))
+        return await listing.answer(history, DELIVERIES, search, shape, freshness)
+
+    @routes.get("/endpoint/{endpoint}/msg", response_model=Page[EndpointMessageOut])
+    async def list_endpoint_messages(
+        app: str,
+        endpoint: str,
+        search: SvixFilters,
+        listing: Listed,
+        status: SvixStatusFilter = None,
+        with_content: bool = True,
+    ) -> Response:
+        """The messages that made a delivery to the endpoint."""
+
+        async def show(rows: list[Document]) -> dict[str, Document]:
+            messages = await history.messages_of(row["_id"] for row in rows)
+            return {
+                row["_id"]: message_item(message, with_content=with_content) | progress_of(row)
+                for row in rows
+                if (message := messages.get(message_of(row["_id"])))
+            }
+
+        statuses = [ours for ours, (theirs, _) in SVIX_STATUSES.items() if theirs == status]
+        search = replace(
+            search, app=app, endpoint=endpoint, statuses=None if status is None else statuses
+        )
+        search, freshness = await resolve(search, config, history)
+        shape = Shape(EndpointMessageOut, show, has_payloads=True)
+        return await listing.answer(history, DELIVERIES, search, shape, freshness)
 
     return routes

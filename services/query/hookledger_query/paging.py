@@ -10,7 +10,6 @@ from fastapi import Depends, Query
 
 from hookledger_common.api.models import Out
 from hookledger_common.errors import Invalid
-from hookledger_common.mongo import Collection, Document
 
 Item = TypeVar("Item")
 _CURSOR = re.compile(r"(?P<back>-?)(?P<id>[a-z]+_[0-9a-f]{27,43}|name_[A-Za-z0-9_.-]{1,256})")
@@ -42,17 +41,6 @@ class Paging:
             ids = (i for i in ids if (i < beyond if self.descending else i > beyond))
         return (heapq.nlargest if self.descending else heapq.nsmallest)(self.limit + 1, ids)
 
-    async def of_rows(
-        self, collection: Collection, query: Document, hint: Any = None
-    ) -> list[Document]:
-        """This page of the rows that match, and one more if there is one."""
-        if self.beyond:
-            query = {"$and": [query, {"_id": {"$lt" if self.descending else "$gt": self.beyond}}]}
-        order = [("_id", -1 if self.descending else 1)]
-        found = collection.find(query, sort=order, limit=self.limit + 1, hint=hint)
-        rows: list[Document] = await found.max_time_ms(30_000).to_list(None)
-        return rows
-
     def page(self, ids: Sequence[str], show: Callable[[int], Any]) -> dict[str, Any]:
         """`show` renders the item at an index of `ids`, which is as `of_ids` gives them."""
         shown = list(range(min(len(ids), self.limit)))[:: -1 if self.backwards else 1]
@@ -62,9 +50,6 @@ class Paging:
             "prevIterator": "-" + ids[shown[0]] if shown else None,
             "done": len(ids) <= self.limit,
         }
-
-    def page_of_rows(self, rows: list[Document], show: Callable[[Document], Any]) -> dict[str, Any]:
-        return self.page([row["_id"] for row in rows], lambda index: show(rows[index]))
 
 
 async def _paging(

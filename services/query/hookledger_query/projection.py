@@ -9,8 +9,9 @@ from dataclasses import asdict
 from hookledger_common.bookmarks import Bookmark
 from hookledger_common.clock import now_ms
 from hookledger_common.runtime import Runtime
-from hookledger_query import store
+from hookledger_query import store, tables
 from hookledger_query.batch import Batch
+from hookledger_query.forgetting import Forgetting
 from hookledger_query.stream import Place, Stream
 
 SERVICE = "query"
@@ -31,7 +32,8 @@ class Projection:
         self._model = runtime.read_model
         self._bookmark = bookmark
         self._stream = stream
-        self._batch = Batch(runtime.config.erased)
+        self._batch = Batch()
+        self._forgetting = Forgetting(runtime.config, runtime.settings)
         self._wanted_ms = 0
 
     async def follow(self) -> None:
@@ -66,7 +68,8 @@ class Projection:
         return size
 
     async def _write(self, *, hold: int, since_ms: int) -> None:
-        await store.write(self._model, self._batch.take(hold=hold, since_ms=since_ms))
+        writes = self._batch.take(hold=hold, since_ms=since_ms)
+        await store.write(self._model, writes, self._forgetting)
         place = self._stream.place
         resume = self._batch.oldest() or place
         saved = await self._bookmark.save(messages=place.deliveries, **asdict(resume))
@@ -77,7 +80,7 @@ class Projection:
 async def projecting(runtime: Runtime, partition: int) -> AsyncIterator[Projection]:
     bookmark = Bookmark(runtime.read_model.bookmarks, partition)
     saved = await bookmark.take()
-    await store.prepare(runtime.read_model)
+    await tables.prepare(runtime.read_model)
     log, topics = runtime.log, runtime.topics
     async with (
         log.cursor(topics.deliveries_at(partition), saved.get("deliveries"), watch=SERVICE) as one,

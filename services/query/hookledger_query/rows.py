@@ -4,31 +4,66 @@ A field is left out of a row when it has its usual value, since every byte is wr
 delivery.
 """
 
+import msgspec
+
 from hookledger_common.events import (
     AttemptAbandoned,
     AttemptFinished,
     AttemptStarted,
     MessageAccepted,
 )
-from hookledger_common.ids import delivery_id
+from hookledger_common.ids import delivery_id, time_of
+from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document
+from hookledger_query.series import series_of
 
 Step = AttemptStarted | AttemptAbandoned | AttemptFinished
 """The events that change a delivery's row."""
 
 PENDING, SUCCESS, FAILED = STATUSES = ("pending", "success", "failed")
+DELIVERED, RETRYING = "delivered", "retrying"
+_MESSAGE = msgspec.msgpack.Decoder(MessageAccepted)
 
 
-def message_row(message: MessageAccepted, event: bytes) -> Document:
-    """The event is kept whole, so that no payload or name ever has to be valid BSON."""
-    row = {"_id": message.id, "app": message.app, "type": message.event_type, "event": event}
-    return _with_labels(row, message, eventId=message.event_id, tags=message.tags)
+def message_row(message: MessageAccepted, offset: int) -> Document:
+    """The event is kept whole, so that no payload or name ever has to be valid BSON.
+
+    `offset` is that of the `deliveries` record that holds it.
+    """
+    row = {
+        "_id": message.id,
+        "app": message.app,
+        "type": message.event_type,
+        "series": series_of(message.app, message.event_type, message.channels, message.context),
+        "offset": offset,
+        "event": encode(message),
+    }
+    if message.payload_kept_ms is not None:
+        row["payloadUntil"] = time_of(message.id) + message.payload_kept_ms
+    return _with_labels(row, message, eventId=message.event_id)
+
+
+def message_in(row: Document) -> MessageAccepted:
+    return _MESSAGE.decode(row["event"])
+
+
+def has_payload(row: Document, at_ms: int) -> bool:
+    return "expunged" not in row and at_ms < row.get("payloadUntil", at_ms + 1)
+
+
+def without_payload(row: Document) -> Document:
+    event = encode(msgspec.structs.replace(message_in(row), payload=b""))
+    return {k: v for k, v in row.items() if k != "payloadUntil"} | {
+        "event": event,
+        "expunged": True,
+    }
 
 
 def delivery_rows(message: MessageAccepted) -> list[Document]:
+    app, labels = message.app, (message.event_type, message.channels, message.context)
     shared = _with_labels(
         {
-            "app": message.app,
+            "app": app,
             "type": message.event_type,
             "routed": message.routed_at,
             "status": PENDING,
@@ -36,33 +71,46 @@ def delivery_rows(message: MessageAccepted) -> list[Document]:
         },
         message,
         test=message.test,
+        sample=message.sample,
         next=message.deliver_at_ms,
     )
     return [
-        {"_id": delivery_id(message.id, endpoint), "endpoint": endpoint, **shared}
+        {
+            "_id": delivery_id(message.id, endpoint),
+            "endpoint": endpoint,
+            "series": series_of(app, endpoint, *labels),
+            **shared,
+        }
         for endpoint in message.endpoints
     ]
 
 
-def attempt_row(outcome: AttemptFinished) -> Document:
+def attempt_row(outcome: AttemptFinished, delivery: Document) -> Document:
+    """It takes the delivery's labels, so that attempts can be filtered and erased alike."""
+    reason, trigger, code = outcome.reason, str(outcome.trigger), outcome.status_code
+    status = (RETRYING if outcome.handover else FAILED) if reason else DELIVERED
     row = {
         "_id": outcome.id,
         "delivery": outcome.delivery,
         "app": outcome.app,
         "endpoint": outcome.endpoint,
         "type": outcome.event_type,
+        "series": series_of(outcome.app, int(delivery["series"]), status, reason, trigger, code),
         "routed": outcome.routed_at,
         "number": outcome.number,
-        "trigger": str(outcome.trigger),
-        "code": outcome.status_code,
+        "trigger": trigger,
+        "status": status,
+        "code": code,
         "ms": outcome.duration_ms,
         "hash": outcome.payload_hash,
         "headers": outcome.headers,
         "body": outcome.body,
     }
-    if outcome.reason:
-        row |= {"reason": str(outcome.reason), "error": outcome.error}
-        row["retrying"] = outcome.handover is not None
+    for name in ("channels", "context", "tags"):
+        if name in delivery:
+            row[name] = delivery[name]
+    if reason:
+        row |= {"reason": str(reason), "error": outcome.error}
     return row
 
 
@@ -102,7 +150,9 @@ def _with_labels(row: Document, message: MessageAccepted, **others: object) -> D
         row["channels"] = list(message.channels)
     if message.context != "default":
         row["context"] = message.context
+    if message.tags:
+        row["tags"] = list(message.tags)
     for name, value in others.items():
         if value:
-            row[name] = list(value) if isinstance(value, tuple) else value
+            row[name] = value
     return row

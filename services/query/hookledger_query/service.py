@@ -4,19 +4,27 @@ from fastapi import APIRouter
 
 from hookledger_common.kafka.group import Lease
 from hookledger_common.runtime import Runtime
-from hookledger_query import config_routes, delivery_routes, message_routes
-from hookledger_query.erasure import Erasure
+from hookledger_query import (
+    attempt_routes,
+    config_routes,
+    delivery_routes,
+    figure_routes,
+    message_routes,
+)
 from hookledger_query.history import History
 from hookledger_query.projection import SERVICE, projecting
+from hookledger_query.sweeper import Sweeper
 
 
 def read_routers(runtime: Runtime) -> list[APIRouter]:
     """The read API. It needs no projection in its own process."""
-    history = History(runtime, Erasure(runtime))
+    history = History(runtime)
     return [
         config_routes.router(runtime),
         message_routes.router(runtime, history),
         delivery_routes.router(runtime, history),
+        attempt_routes.router(runtime, history),
+        figure_routes.router(runtime, history),
     ]
 
 
@@ -24,7 +32,7 @@ class Query:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._group = runtime.group(SERVICE, runtime.topics.deliveries, self._own)
-        runtime.keep_running(Erasure(runtime).run)
+        runtime.keep_running(Sweeper(runtime).run)
 
     async def run(self) -> None:
         await self._group.run(self._runtime.stopping)

@@ -1,57 +1,78 @@
 """Writes the read model. Writing the same thing twice changes nothing."""
 
-import asyncio
+from itertools import filterfalse
 
-from pymongo import IndexModel, ReplaceOne
+from pymongo import ReplaceOne, UpdateOne
 
+from hookledger_common.clock import now_ms
+from hookledger_common.events import AttemptFinished, PayloadExpunged, ResponseExpunged
 from hookledger_common.mongo import Document, insert_new
 from hookledger_common.read_model import ReadModel
 from hookledger_query import rows
 from hookledger_query.batch import Steps, Writes
+from hookledger_query.forgetting import Forgetting
 
-# `status` comes before `_id`, so one index both counts by status and, merged, lists them all.
-BY_STATUS = [("status", 1), ("_id", 1)]
-BY_APP = [("app", 1), *BY_STATUS]
-BY_ENDPOINT = [("endpoint", 1), *BY_STATUS]
+_PAYLOADS_AT_ONCE = 32
 
 
-async def prepare(model: ReadModel) -> None:
-    by_event_id = IndexModel(
-        [("eventId", 1), ("app", 1)], partialFilterExpression={"eventId": {"$exists": True}}
-    )
-    await asyncio.gather(
-        model.messages.create_indexes([IndexModel([("app", 1), ("_id", 1)]), by_event_id]),
-        model.deliveries.create_indexes([IndexModel(k) for k in (BY_STATUS, BY_APP, BY_ENDPOINT)]),
-        model.attempts.create_index([("endpoint", 1), ("_id", 1)]),
-    )
-
-
-async def write(model: ReadModel, writes: Writes) -> None:
+async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> None:
+    at_ms = now_ms()
+    messages = [
+        row if rows.has_payload(row, at_ms) else rows.without_payload(row)
+        for row in writes.messages
+        if not forgetting.has_erased(row)
+    ]
+    new = [fresh for fresh in writes.fresh if not forgetting.has_erased(fresh.row)]
     # In this order, so that a reader of a delivery finds its message and its attempts.
-    await insert_new(model.messages, writes.messages)
-    await insert_new(model.attempts, writes.attempts)
-    for fresh in writes.fresh:
-        _advance(fresh.row, fresh.steps)
-    for index in await insert_new(model.deliveries, [fresh.row for fresh in writes.fresh]):
-        again = writes.fresh[index]
-        writes.steps[again.row["_id"]] += again.steps
-    if writes.steps:
-        await _update(model, writes.steps)
+    await insert_new(model.messages, messages)
+    attempts = [row for fresh in new for row in _advance(fresh.row, fresh.steps)]
+    await insert_new(model.attempts, attempts)
+    for index in await insert_new(model.deliveries, [fresh.row for fresh in new]):
+        writes.steps[new[index].row["_id"]] += new[index].steps
+    await _update(model, writes.steps, forgetting)
+    await _expunge(model, writes.payloads, writes.responses)
 
 
-async def _update(model: ReadModel, steps: dict[str, Steps]) -> None:
-    replacements = []
+async def drop_payloads(model: ReadModel, query: Document) -> None:
+    remaining = query | {"expunged": {"$exists": False}}
+    while found := await model.messages.find(remaining, limit=_PAYLOADS_AT_ONCE).to_list(None):
+        emptied = [ReplaceOne({"_id": row["_id"]}, rows.without_payload(row)) for row in found]
+        await model.messages.bulk_write(emptied, ordered=False)
+
+
+async def _update(model: ReadModel, steps: dict[str, Steps], forgetting: Forgetting) -> None:
+    """A step whose delivery has no row belongs to history that is gone."""
+    if not steps:
+        return
+    replacements, attempts = [], []
     found = model.deliveries.find({"_id": {"$in": list(steps)}}, batch_size=len(steps))
-    for row in await found.to_list(None):
+    for row in filterfalse(forgetting.has_erased, await found.to_list(None)):
         before = row["position"]
-        _advance(row, sorted(steps[row["_id"]], key=lambda step: step[1]))
+        attempts += _advance(row, sorted(steps[row["_id"]], key=lambda step: step[1]))
         if row["position"] > before:
             older = {"_id": row["_id"], "position": {"$lt": row["position"]}}
             replacements.append(ReplaceOne(older, row))
+    await insert_new(model.attempts, attempts)
     if replacements:
         await model.deliveries.bulk_write(replacements, ordered=False)
 
 
-def _advance(row: Document, steps: Steps) -> None:
+async def _expunge(
+    model: ReadModel, payloads: list[PayloadExpunged], responses: list[ResponseExpunged]
+) -> None:
+    for payload in payloads:
+        await drop_payloads(model, {"_id": payload.message, "app": payload.app})
+    if responses:
+        emptied = {"$set": {"headers": b"", "body": b"", "expunged": True}}
+        updates = [UpdateOne({"_id": each.attempt, "app": each.app}, emptied) for each in responses]
+        await model.attempts.bulk_write(updates, ordered=False)
+
+
+def _advance(row: Document, steps: Steps) -> list[Document]:
+    """Returns the rows of the attempts that these steps finish."""
+    attempts = []
     for step, position in steps:
         rows.advance(row, step, position)
+        if isinstance(step, AttemptFinished):
+            attempts.append(rows.attempt_row(step, row))
+    return attempts

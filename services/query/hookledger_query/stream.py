@@ -8,7 +8,7 @@ from hookledger_common.clock import now_ms
 from hookledger_common.events import AttemptEvent, DeliveryEvent, Progress
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.log import Log
-from hookledger_common.kafka.records import ATTEMPTS, DELIVERIES, first_position
+from hookledger_common.kafka.records import ATTEMPTS, DELIVERIES
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Gulp:
     size: int
     accepted: list[DeliveryEvent]
     steps: list[AttemptEvent]
-    first_position: int = 0
+    offset: int
 
 
 class Stream:
@@ -54,7 +54,7 @@ class Stream:
                 yield gulp
             as_of_ms = self.place.as_of_ms
             self.place = Place(self._deliveries.offset, record.offset + 1, as_of_ms)
-            yield Gulp(len(record.value), [], steps, first_position(record.offset))
+            yield Gulp(len(record.value), [], steps, record.offset)
         async for gulp in self._accepted(end.deliveries):
             yield gulp
         self.place = Place(self._deliveries.offset, self._attempts.offset, end.as_of_ms)
@@ -72,4 +72,4 @@ class Stream:
     async def _accepted(self, until: int) -> AsyncIterator[Gulp]:
         async for record in self._deliveries.read(until):
             self.place = Place(record.offset + 1, self.place.attempts, self.place.as_of_ms)
-            yield Gulp(len(record.value), DELIVERIES.events(record), [])
+            yield Gulp(len(record.value), DELIVERIES.events(record), [], record.offset)

@@ -16,6 +16,9 @@ from hookledger_query.rows import SUCCESS
 DeliveryStatus = Literal["pending", "success", "failed"]
 Outcome = Literal["delivered", "retrying", "failed"]
 SLOW_MS = 15_000
+EXPIRED = '{"expired": true}'
+"""What stands in for a payload or a response that was expunged."""
+_ALLOW_HINT = " To deliver to it, add its network to HOOKLEDGER_ALLOW_NETWORK."
 
 
 class _Attempt(Out):
@@ -30,6 +33,7 @@ class _Attempt(Out):
     trigger: Trigger
     outcome: Outcome
     reason: Reason | None
+    hint: str | None
     error: str | None
     url: str
     payload_hash: str | None
@@ -50,6 +54,8 @@ class SvixAttemptOut(_Attempt):
     status_text: Literal["success", "fail"]
     trigger_type: Literal[0, 1]
     response_duration_ms: int
+    msg: dict[str, Any] | None = None
+    """Only with `with_msg`."""
 
 
 class DeliveryOut(Out):
@@ -58,6 +64,8 @@ class DeliveryOut(Out):
     msg_id: str
     endpoint_id: str
     event_type: str
+    channels: list[str]
+    context: str
     kind: str
     url: str
     status: DeliveryStatus
@@ -70,7 +78,12 @@ class DeliveryOut(Out):
     response_status_code: int | None
     duration_ms: int | None
     slow: bool
+    """A success that took over half the default timeout."""
+    slow_for_endpoint: bool
+    """The same, by its endpoint's own timeout."""
     test: bool
+    sample: bool
+    """A test send whose payload was made up."""
     created_at: datetime
 
 
@@ -81,31 +94,37 @@ class DeliveryDetailOut(DeliveryOut):
 class Views:
     """Rows hold no URL. Each is read from the config as it stood, and masked."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, for_portal: bool) -> None:
         self._config = config
+        self._for_portal = for_portal
 
     def delivery(self, row: Document) -> DeliveryOut:
         endpoint = self._config.endpoints[row["endpoint"]]
         count = len(row.get("attempts", ())) + len(row.get("running", ()))
         retries = 0 if "test" in row else len(self._config.policy_for(endpoint).delays_seconds)
         waiting = "next" in row and "running" not in row
+        took_ms = row["ms"] if row["status"] == SUCCESS else 0
         return DeliveryOut(
             id=row["_id"],
             app_id=row["app"],
             msg_id=message_of(row["_id"]),
             endpoint_id=endpoint.id,
             event_type=row["type"],
+            channels=row.get("channels", []),
+            context=row.get("context", "default"),
             kind=endpoint.kind,
             url=self._url(row),
             status=row["status"],
             reason=row.get("reason"),
-            hint=HINTS.get(row.get("reason", "")),
+            hint=self._hint(row),
             attempt_count=count,
             max_attempts=max(count, row.get("max", 1 + retries)),
             next_attempt_at=to_datetime(row["next"]) if waiting else None,
             response_status_code=row.get("code") or None,
             duration_ms=row.get("ms"),
-            slow=row["status"] == SUCCESS and row["ms"] > SLOW_MS,
+            slow=took_ms > SLOW_MS,
+            slow_for_endpoint=took_ms > endpoint.timeout_seconds * 500,
+            sample="sample" in row,
             test="test" in row,
             created_at=to_datetime(time_of(row["_id"])),
         )
@@ -125,7 +144,6 @@ class Views:
         )
 
     def _attempt(self, row: Document) -> dict[str, Any]:
-        failure = "retrying" if row.get("retrying") else "failed"
         lines = (line.decode("latin-1").partition(":") for line in row["headers"].splitlines())
         return {
             "id": row["_id"],
@@ -137,16 +155,23 @@ class Views:
             "timestamp": to_datetime(time_of(row["_id"])),
             "number": row["number"],
             "trigger": row["trigger"],
-            "outcome": failure if "reason" in row else "delivered",
+            "outcome": row["status"],
             "reason": row.get("reason"),
+            "hint": self._hint(row),
             "error": row.get("error"),
             "url": self._url(row),
             "payload_hash": row["hash"].hex() or None,
             "duration_ms": row["ms"],
             "response_status_code": row["code"],
             "response_headers": [(name.lower(), value.strip()) for name, _, value in lines],
-            "response": row["body"].decode(errors="replace"),
+            "response": EXPIRED if "expunged" in row else row["body"].decode(errors="replace"),
         }
+
+    def _hint(self, row: Document) -> str | None:
+        reason = row.get("reason", "")
+        if reason == Reason.BLOCKED_ADDRESS and not self._for_portal:
+            return HINTS[reason] + _ALLOW_HINT
+        return HINTS.get(reason)
 
     def _url(self, row: Document) -> str:
         endpoint = self._config.endpoints[row["endpoint"]]

@@ -1,0 +1,44 @@
+"""The routes that give figures on how endpoints are doing."""
+
+from operator import itemgetter
+
+from fastapi import APIRouter, Response
+
+from hookledger_common.api.models import Out
+from hookledger_common.runtime import Runtime
+from hookledger_query.config_routes import caught_up
+from hookledger_query.filters import resolve
+from hookledger_query.history import History
+from hookledger_query.listing import as_of
+from hookledger_query.periods import SinceUntil
+from hookledger_query.rows import FAILED, PENDING, SUCCESS
+from hookledger_query.search import Search
+from hookledger_query.tables import DELIVERIES
+
+
+class EndpointStats(Out):
+    success: int
+    pending: int
+    fail: int
+    sending: int
+    """Always 0: a delivery in flight is pending."""
+    canceled: int
+    """Always 0."""
+
+
+def router(runtime: Runtime, history: History) -> APIRouter:
+    routes = APIRouter(tags=["Figures"], dependencies=[caught_up(runtime)])
+    config = runtime.config
+
+    @routes.get("/app/{app}/endpoint/{endpoint}/stats")
+    async def get_endpoint_stats(
+        app: str, endpoint: str, period: SinceUntil, response: Response
+    ) -> EndpointStats:
+        """Counts deliveries, not attempts."""
+        search, freshness = await resolve(Search(app, endpoint, period=period), config, history)
+        response.headers.update(as_of(freshness))
+        counts = await history.count(DELIVERIES, search, itemgetter("status"))
+        success, pending, fail = (counts[status] for status in (SUCCESS, PENDING, FAILED))
+        return EndpointStats(success=success, pending=pending, fail=fail, sending=0, canceled=0)
+
+    return routes

@@ -1,0 +1,60 @@
+"""Which history is gone. Reads, the projection and the sweeper all ask here. It reads nothing."""
+
+from collections import defaultdict
+
+from hookledger_common.clock import DAY_MS
+from hookledger_common.config import Config
+from hookledger_common.entities import ChannelErasure
+from hookledger_common.ids import time_of
+from hookledger_common.mongo import Document
+from hookledger_common.reasons import Reason
+from hookledger_common.settings import Settings
+from hookledger_query.rows import PENDING
+
+_REPLAYABLE_MS = 2 * DAY_MS
+"""How much longer a delivery stays if it failed because its retention ran out."""
+
+
+def accepted_at(row: Document) -> int:
+    """For a message, a delivery or an attempt."""
+    return time_of(row.get("delivery") or row["_id"])
+
+
+class Forgetting:
+    """`labels` is a row, or the labels that a series of rows shares."""
+
+    def __init__(self, config: Config, settings: Settings) -> None:
+        self.kept_ms = round(settings.retention_days * DAY_MS)
+        self._config = config
+        self._by_endpoint: defaultdict[str, list[ChannelErasure]] = defaultdict(list)
+        self._indexed = 0
+
+    def is_erased(self, labels: Document, accepted_ms: int) -> bool:
+        endpoint = labels.get("endpoint", "")
+        if endpoint in self._config.erased or labels["app"] in self._config.erased:
+            return True
+        return "channels" in labels and any(
+            accepted_ms < time_of(erasure.id)
+            and not set(erasure.channels).isdisjoint(labels["channels"])
+            and set(erasure.kept).isdisjoint(labels["channels"])
+            for erasure in self._erasures_of(endpoint)
+        )
+
+    def has_erased(self, row: Document) -> bool:
+        # Only a row with channels needs its time, and this is asked for every row written.
+        return self.is_erased(row, accepted_at(row) if "channels" in row else 0)
+
+    def is_outlived(self, delivery: Document, accepted_ms: int, at_ms: int) -> bool:
+        for_expired, for_others = self.cutoffs(at_ms)
+        cutoff = for_expired if delivery.get("reason") == Reason.EXPIRED else for_others
+        return accepted_ms < cutoff and delivery["status"] != PENDING
+
+    def cutoffs(self, at_ms: int) -> tuple[int, int]:
+        """The oldest acceptance that is kept: of an expired delivery, and of anything else."""
+        return at_ms - self.kept_ms - _REPLAYABLE_MS, at_ms - self.kept_ms
+
+    def _erasures_of(self, endpoint: str) -> list[ChannelErasure]:
+        for erasure in self._config.channel_erasures[self._indexed :]:
+            self._by_endpoint[erasure.endpoint].append(erasure)
+            self._indexed += 1
+        return self._by_endpoint.get(endpoint, [])
