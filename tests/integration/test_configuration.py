@@ -25,7 +25,7 @@ async def test_app_life_cycle(hl):
 
     patched = await hl.update_app(uid, name="Acme Ltd")
     assert (patched.name, patched.uid, patched.metadata) == ("Acme Ltd", uid, {"tier": "gold"})
-    replaced = (await hl.http.put(f"/app/{uid}", json={"name": "Bare"})).json()
+    replaced = (await hl.http.put(f"/app/{app.id}", json={"name": "Bare"})).json()
     assert (replaced["uid"], replaced["metadata"], replaced["policy"]) == (None, {}, "hourly")
     assert await status_of(hl.get_app(uid)) == 404
 
@@ -41,7 +41,8 @@ async def test_endpoint_life_cycle(hl, app):
     assert await collect(hl.endpoints(app)) == [await hl.get_endpoint(app, "main")] == [endpoint]
     assert await status_of(hl.create_endpoint(app, URL, uid="main")) == 409
     assert await status_of(hl.update_endpoint(app, "main", url="example.test")) == 422
-    assert await status_of(hl.update_endpoint(app, "main", url=None)) == 422
+    assert await status_of(hl.update_endpoint(app, "main", url="")) == 422
+    assert (await hl.update_endpoint(app, "main", url=None)).url == endpoint.url
 
     path = f"/app/{app}/endpoint/main"
     edited = (await hl.http.get(path)).json() | {"url": URL, "timeoutSeconds": 5}

@@ -62,7 +62,7 @@ class Hookledger:
     def apps(self, **filters: Any) -> AsyncIterator[App]:
         return self._list(Page[App], "/app", filters)
 
-    async def create_endpoint(self, app: str, url: str, **fields: Any) -> Endpoint:
+    async def create_endpoint(self, app: str, url: str | None = None, **fields: Any) -> Endpoint:
         route = path("app", app, "endpoint")
         return await self._write(Endpoint, "POST", route, {"url": url, **fields})
 

@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from hookledger_common import policies
 from hookledger_common.changes import Change
 from hookledger_common.clock import DAY_MS
@@ -17,6 +19,7 @@ from hookledger_common.entities import (
     EventType,
     Key,
     Policy,
+    Source,
     Topology,
 )
 from hookledger_common.errors import NotFound
@@ -67,6 +70,36 @@ class Config:
         if endpoint := self.find_endpoint(app_id, ref):
             return endpoint
         raise NotFound(f"This app has no endpoint with the id or uid {ref[:256]!r}.")
+
+    def endpoint_in(self, app_ref: str, ref: str) -> Endpoint:
+        return self.endpoint(self.app(app_ref).id, ref)
+
+    def revision(self, app_id: str) -> int:
+        """Changes whenever the app, or an endpoint, channel or bundle of it, does."""
+        return self._changed_at[app_id]
+
+    def known_channels(self, app_id: str) -> dict[str, Channel]:
+        """Those that are described, connected or in a bundle."""
+        names = {name for b in self.bundles.get(app_id, {}).values() for name in b.channels}
+        for endpoint in self.endpoints_of(app_id).values():
+            names.update(c.name for c in endpoint.connections or () if c.kind == "channel")
+        bare = {name: Channel(app=app_id, name=name) for name in names}
+        return bare | self.channels.get(app_id, {})
+
+    def channel(self, app_id: str, name: str) -> Channel:
+        if channel := self.known_channels(app_id).get(name):
+            return channel
+        raise NotFound(f"This app has no channel named {name[:256]!r}.")
+
+    def bundle(self, app_id: str, name: str) -> Bundle:
+        if bundle := self.bundles.get(app_id, {}).get(name):
+            return bundle
+        raise NotFound(f"This app has no bundle named {name[:256]!r}.")
+
+    def event_type(self, name: str) -> EventType:
+        if event_type := self.event_types.get(name):
+            return event_type
+        raise NotFound(f"No event type is named {name[:256]!r}.")
 
     def policy(self, name: str) -> Policy:
         if policy := self.policies.get(name):
@@ -154,9 +187,14 @@ class Config:
             case Key():
                 self.keys.pop(entity.digest, None)
             case Channel():
-                del self.channels[entity.app][entity.name]
+                self.channels.get(entity.app, {}).pop(entity.name, None)
+                self._disconnect(entity.app, "channel", entity.name)
+                for name, bundle in (bundles := self.bundles.get(entity.app, {})).items():
+                    rest = tuple(each for each in bundle.channels if each != entity.name)
+                    bundles[name] = replace(bundle, channels=rest)
             case Bundle():
                 del self.bundles[entity.app][entity.name]
+                self._disconnect(entity.app, "bundle", entity.name)
             case App():
                 for endpoint in list(self.endpoints_of(entity.id).values()):
                     self._delete(endpoint, at_ms)
@@ -169,6 +207,13 @@ class Config:
                 del self.endpoints[entity.id], self._endpoints_by_app[entity.app][entity.id]
                 self._former.pop(entity.id, None)
                 self.erased[entity.id] = at_ms
+
+    def _disconnect(self, app_id: str, kind: Source, name: str) -> None:
+        """Done by the fold, since a change that listed every endpoint could outgrow a record."""
+        for endpoint in list(self.endpoints_of(app_id).values()):
+            had = endpoint.connections or ()
+            if (rest := tuple(c for c in had if (c.kind, c.name) != (kind, name))) != had:
+                self._save(replace(endpoint, connections=rest), self.offset - 1)
 
     def _keep_receipt(self, key: bytes, change: Change) -> None:
         self.receipts.pop(key, None)

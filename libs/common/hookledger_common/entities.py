@@ -6,6 +6,7 @@ import msgspec
 
 Kind = Literal["webhook", "slack", "discord"]
 Layout = Literal["link", "summary", "full"]
+Source = Literal["channel", "bundle"]
 Role = Literal["operator", "reader", "publisher", "portal"]
 
 
@@ -40,7 +41,7 @@ class App(Entity, tag="app/1", frozen=True, kw_only=True):
 class Connection(Entity, frozen=True, kw_only=True):
     """An endpoint's link to the channel or bundle of that name."""
 
-    kind: Literal["channel", "bundle"]
+    kind: Source
     name: str
     enabled: bool = True
     layout: Layout = "summary"

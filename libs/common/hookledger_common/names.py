@@ -29,3 +29,9 @@ EVENT_PATTERN = NameRule(
     re.compile(r"[A-Za-z0-9_.-]{1,256}|([A-Za-z0-9_.-]{1,254}\.)?\*"),
     "Use an event type such as order.paid, or a prefix such as order.*",
 )
+_SENSITIVE_HEADER = re.compile(r"auth|token|secret|key|pass|cookie|sig|credential|session|jwt")
+
+
+def is_sensitive_header(name: str) -> bool:
+    """Whether its value is kept from everyone once it is saved."""
+    return bool(_SENSITIVE_HEADER.search(name.lower()))

@@ -9,6 +9,7 @@ from faststream.specification import AsyncAPI
 
 from hookledger_common.api.messages import schema_of
 from hookledger_common.kafka.topics import Topics
+from hookledger_ingest.cloudevents import Attributes, CloudEvent
 from hookledger_ingest.requests import PublishRequest
 
 
@@ -28,10 +29,36 @@ def document(topics: Topics) -> Any:
 
     @broker.subscriber(topics.requests, title=topics.requests)
     def publish(body: dict[str, Any]) -> None:
-        """Each record is one message to publish, as JSON."""
+        """Each record is one message to publish: a JSON request, or a CloudEvent."""
 
     api = AsyncAPI(broker, title="Hookledger", version=version("hookledger"))
     specification = api.to_specification().to_jsonable()
     (payload,) = specification["components"]["schemas"]
     specification["components"]["schemas"][payload] = schema_of(PublishRequest)
+    messages = specification["components"]["messages"]
+    ((name, channel),) = specification["channels"].items()
+    (operation,) = specification["operations"].values()
+    for title, message in _cloud_events().items():
+        messages[title] = {"title": title} | message
+        channel["messages"][title] = {"$ref": f"#/components/messages/{title}"}
+        operation["messages"].append({"$ref": f"#/channels/{name}/messages/{title}"})
     return specification
+
+
+def _cloud_events() -> dict[str, dict[str, Any]]:
+    attributes = schema_of(Attributes)
+    headers = {
+        "type": "object",
+        "properties": {f"ce_{name}": each for name, each in attributes["properties"].items()},
+        "required": [f"ce_{name}" for name in attributes["required"]],
+    }
+    return {
+        "StructuredCloudEvent": {
+            "contentType": "application/cloudevents+json",
+            "payload": schema_of(CloudEvent),
+        },
+        "BinaryCloudEvent": {
+            "headers": headers,
+            "payload": {"description": "UTF-8, of the type in the content-type header or JSON."},
+        },
+    }

@@ -1,39 +1,42 @@
-"""The routes that create, change and delete apps, endpoints and policies."""
+"""The routes that create, change and delete apps and policies."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
-from hookledger_common.api.models import AppOut, EndpointOut, PolicyOut
-from hookledger_common.config_writer import ConfigWriter
+from hookledger_common.api.models import AppOut, PolicyOut
+from hookledger_common.config import Config
+from hookledger_common.config_writer import ConfigWriter, Edit
 from hookledger_common.entities import Policy
 from hookledger_common.settings import Settings
 from hookledger_ingest import edits
-from hookledger_ingest.inputs import (
-    AppIn,
-    AppPatch,
-    EndpointIn,
-    EndpointPatch,
-    EndpointUpdate,
-    Name,
-    PolicyIn,
-)
+from hookledger_ingest.inputs import AppIn, AppPatch, Name, PolicyIn
 from hookledger_ingest.writing import Post, Write
-
-# A PUT resets the fields it omits, as Svix's callers expect, but only those that Svix has.
-_APP_PUT = dict.fromkeys(["uid", "metadata"])
-_ENDPOINT_PUT = _APP_PUT | dict.fromkeys(["description", "disabled", "event_types", "channels"])
 
 
 def app_routes(writer: ConfigWriter) -> APIRouter:
     routes = APIRouter(tags=["Apps"])
 
-    @routes.post("/app", status_code=201)
-    async def create_app(body: AppIn, write: Post) -> AppOut:
-        return AppOut.of(await write.save(writer, lambda c: edits.create_app(c, body.given())))
+    @routes.post("/app", status_code=201, responses={200: {"model": AppOut}})
+    async def create_app(
+        body: AppIn, write: Post, response: Response, get_if_exists: bool = False
+    ) -> AppOut:
+        """With `get_if_exists`, an app that already has the uid is returned unchanged."""
+        try:
+            return AppOut.of(await write.save(writer, lambda c: edits.create_app(c, body.given())))
+        except edits.UidTaken as taken:
+            if not get_if_exists:
+                raise
+            response.status_code = 200
+            return AppOut.of(taken.app)
 
-    @routes.put("/app/{app}")
-    async def replace_app(app: str, body: AppIn, write: Write) -> AppOut:
-        fields = _APP_PUT | body.given()
-        return AppOut.of(await write.save(writer, lambda c: edits.change_app(c, app, fields)))
+    @routes.put("/app/{app}", responses={201: {"model": AppOut}})
+    async def replace_app(app: str, body: AppIn, write: Write, response: Response) -> AppOut:
+        """An unknown uid creates the app."""
+
+        def decide(config: Config) -> Edit:
+            response.status_code = 200 if config.find_app(app) else 201
+            return edits.put_app(config, app, body.given())
+
+        return AppOut.of(await write.save(writer, decide))
 
     @routes.patch("/app/{app}")
     async def patch_app(app: str, body: AppPatch, write: Write) -> AppOut:
@@ -44,43 +47,6 @@ def app_routes(writer: ConfigWriter) -> APIRouter:
     async def delete_app(app: str, write: Write) -> None:
         """Deletes the app, its endpoints and its history."""
         await write.save(writer, lambda c: edits.delete_app(c, app))
-
-    return routes
-
-
-def endpoint_routes(writer: ConfigWriter, settings: Settings) -> APIRouter:
-    routes = APIRouter(prefix="/app/{app}/endpoint", tags=["Endpoints"])
-
-    async def change(app: str, endpoint: str, fields: edits.Fields, write: Write) -> EndpointOut:
-        return EndpointOut.of(
-            await write.save(
-                writer, lambda c: edits.change_endpoint(c, app, endpoint, fields, settings)
-            )
-        )
-
-    @routes.post("", status_code=201)
-    async def create_endpoint(app: str, body: EndpointIn, write: Post) -> EndpointOut:
-        fields = body.given()
-        return EndpointOut.of(
-            await write.save(writer, lambda c: edits.create_endpoint(c, app, fields, settings))
-        )
-
-    @routes.put("/{endpoint}")
-    async def replace_endpoint(
-        app: str, endpoint: str, body: EndpointUpdate, write: Write
-    ) -> EndpointOut:
-        return await change(app, endpoint, _ENDPOINT_PUT | body.given(), write)
-
-    @routes.patch("/{endpoint}")
-    async def patch_endpoint(
-        app: str, endpoint: str, body: EndpointPatch, write: Write
-    ) -> EndpointOut:
-        return await change(app, endpoint, body.given(), write)
-
-    @routes.delete("/{endpoint}", status_code=204)
-    async def delete_endpoint(app: str, endpoint: str, write: Write) -> None:
-        """Deletes the endpoint and its history."""
-        await write.save(writer, lambda c: edits.delete_endpoint(c, app, endpoint))
 
     return routes
 

@@ -4,20 +4,25 @@ import hashlib
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+from pydantic import ValidationError
 
+from hookledger_common.api.access import Caller
 from hookledger_common.clock import DAY_MS, now_ms, to_ms
 from hookledger_common.errors import Invalid, TooLarge
 from hookledger_common.json_text import checked_text, nests_deeper
 from hookledger_common.names import LABEL, NAME, NameRule
 from hookledger_common.settings import Settings
+from hookledger_ingest.inputs import AppIn
 
 Shape = TypeVar("Shape")
-Labels = Annotated[list[str], msgspec.Meta(max_length=32)]
+MAX_LABELS = 32
+Labels = Annotated[list[str], msgspec.Meta(max_length=MAX_LABELS)]
+Period = Annotated[int, msgspec.Meta(ge=1)]
 MAX_KEY_BYTES = 256
-_NO_PAYLOAD = msgspec.Raw(b"null")
+NO_PAYLOAD = msgspec.Raw(b"null")
 _FAULT = re.compile(r"(?P<msg>.*?)(?: - at `\$(?P<path>[^`]*)`)?", re.DOTALL)
 _CONTENT_TYPE = re.compile(r"[ -~]{1,256}")
 
@@ -31,7 +36,7 @@ class MessageIn(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=F
     """A message to publish."""
 
     event_type: str
-    payload: msgspec.Raw = msgspec.field(default_factory=lambda: _NO_PAYLOAD)
+    payload: msgspec.Raw = msgspec.field(default_factory=lambda: NO_PAYLOAD)
     event_id: str | None = None
     channels: Labels | None = None
     tags: Labels | None = None
@@ -39,6 +44,9 @@ class MessageIn(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=F
     deliver_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     idempotency_key: str | None = None
     transformations_params: TransformationsParams | None = None
+    payload_retention_period: Period | None = None
+    payload_retention_hours: Period | None = None
+    application: dict[str, Any] | None = None
 
 
 @dataclass(slots=True)
@@ -55,6 +63,14 @@ class Draft:
     body: bytes = b""
     """A digest of what must be the same when that key comes again."""
     id: str | None = None
+    caller: Caller | None = None
+    """None for a Kafka record."""
+    payload_kept_ms: int | None = None
+    new_app: AppIn | None = None
+    """To create if `app` names none."""
+    tested: str | None = None
+    """For a test send, the one endpoint that gets it."""
+    sample: bool = False
 
 
 def digest(*parts: bytes) -> bytes:
@@ -92,11 +108,31 @@ def draft(app: str, fields: MessageIn, settings: Settings, key: bytes = b"") -> 
         limit = f"Choose a time within the {settings.retention_days} days that messages are kept."
         raise Invalid(limit, "body", "deliverAt")
     made = Draft(app, fields, *_payload(fields, settings))
+    if fields.payload_retention_period or fields.payload_retention_hours:
+        made.payload_kept_ms = _payload_kept_ms(fields, settings)
+    if fields.application is not None:
+        made.new_app = _new_app(fields.application)
     if fields.idempotency_key:
         key, fields.idempotency_key = fields.idempotency_key.encode(), None
     if key and (key := checked_key(key)):
         made.key, made.body = key, digest(msgspec.json.encode(fields))
     return made
+
+
+def _payload_kept_ms(fields: MessageIn, settings: Settings) -> int | None:
+    """The shorter of the two, since some SDKs send a default period beside the hours."""
+    asked = (24 * (fields.payload_retention_period or 0), fields.payload_retention_hours)
+    hours = min(each for each in asked if each)
+    return hours * DAY_MS // 24 if hours < 24 * settings.retention_days else None
+
+
+def _new_app(application: dict[str, Any]) -> AppIn:
+    try:
+        return AppIn.model_validate(application)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        advice = fault["msg"].removeprefix("Value error, ")
+        raise Invalid(advice, "body", "application", *fault["loc"]) from None
 
 
 def _clean_names(fields: MessageIn) -> None:

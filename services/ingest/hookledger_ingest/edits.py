@@ -1,56 +1,57 @@
-"""The rules for changing apps, endpoints and policies. Each function decides one `Edit`."""
+"""The rules for changing apps and policies, and those that apps share with endpoints."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
+from pydantic.alias_generators import to_camel
 
 from hookledger_common import policies
 from hookledger_common.clock import DAY_MS, now_ms
 from hookledger_common.config import Config
 from hookledger_common.config_writer import Edit
-from hookledger_common.entities import App, Connection, Endpoint, Policy
+from hookledger_common.entities import App, Endpoint, Policy
 from hookledger_common.errors import Conflict, Invalid
 from hookledger_common.ids import new_id
+from hookledger_common.names import NAME
 from hookledger_common.settings import Settings
-from hookledger_common.signing import new_secret
+from hookledger_ingest.inputs import ID
 
 Fields = dict[str, Any]
 Editable = TypeVar("Editable", App, Endpoint)
 
 
+# A PUT resets the fields it omits, as Svix's callers expect, but only those that Svix has.
+_APP_PUT = dict.fromkeys(["metadata", "throttle_rate"])
+_SPELLINGS = {"event_types": "filter_types", "throttle_rate": "rate_limit"}
+
+
+class UidTaken(Conflict):
+    def __init__(self, app: App) -> None:
+        super().__init__(f"Another app already has the uid {app.uid!r}.")
+        self.app = app
+
+
 def create_app(config: Config, fields: Fields) -> Edit:
-    return _save_app(config, None, _new(App, "app", fields))
+    return _save_app(config, None, new(App, "app", one_spelling(fields, None)))
+
+
+def put_app(config: Config, ref: str, fields: Fields) -> Edit:
+    if not (before := config.find_app(ref)):
+        return create_app(config, fields | uid_to_create(ref, fields, lambda: config.app(ref)))
+    omitted = _APP_PUT | uid_to_keep(ref, before)
+    return change_app(config, ref, omitted | one_spelling(fields, before))
 
 
 def change_app(config: Config, ref: str, fields: Fields) -> Edit:
     before = config.app(ref)
-    return _save_app(config, before, _changed(before, fields))
+    fields = one_spelling(fields, before) | {"name": fields.get("name") or before.name}
+    return _save_app(config, before, changed(before, fields))
 
 
 def delete_app(config: Config, ref: str) -> Edit:
     app = config.app(ref)
     return Edit((app.id,), deleted=(app,))
-
-
-def create_endpoint(config: Config, app_ref: str, fields: Fields, settings: Settings) -> Edit:
-    app = config.app(app_ref)
-    if len(config.endpoints_of(app.id)) >= (limit := settings.max_endpoints_per_app):
-        raise Conflict(f"This app has reached the limit of {limit} endpoints.")
-    own = {"app": app.id, "secret": fields.get("secret") or new_secret()}
-    return _save_endpoint(config, None, _new(Endpoint, "ep", fields | own), settings)
-
-
-def change_endpoint(
-    config: Config, app_ref: str, ref: str, fields: Fields, settings: Settings
-) -> Edit:
-    before = config.endpoint(config.app(app_ref).id, ref)
-    return _save_endpoint(config, before, _changed(before, fields), settings)
-
-
-def delete_endpoint(config: Config, app_ref: str, ref: str) -> Edit:
-    endpoint = config.endpoint(config.app(app_ref).id, ref)
-    return Edit((endpoint.app,), deleted=(endpoint,))
 
 
 def put_policy(policy: Policy, settings: Settings) -> Edit:
@@ -76,42 +77,65 @@ def _refuse_built_in(name: str) -> None:
         raise Conflict(f"{name!r} is built in. Make a policy with another name.")
 
 
-def _new(kind: type[Editable], prefix: str, fields: Fields) -> Editable:
+def one_spelling(fields: Fields, before: App | Endpoint | None) -> Fields:
+    """Merges the fields that have two names.
+
+    Both come back from a caller who edits what a GET gave, and then the edited one counts.
+    SDKs that know both names of the rate may send the unused one as null.
+    """
+    fields = dict(fields)
+    for name, other in _SPELLINGS.items():
+        if other not in fields:
+            continue
+        value = fields.pop(other)
+        if (twin := fields.setdefault(name, value)) == value:
+            continue
+        stored = msgspec.json.decode(msgspec.json.encode(getattr(before, name, None)))
+        for unmeant in (None, stored) if name == "throttle_rate" else (stored, None):
+            if unmeant in (value, twin):
+                fields[name] = twin if value == unmeant else value
+                break
+        else:
+            advice = f"This is another name for {to_camel(name)}. Give only one of them."
+            raise Invalid(advice, "body", to_camel(other))
+    return fields
+
+
+def uid_to_create(ref: str, fields: Fields, look_up: Callable[[], object]) -> Fields:
+    """For a PUT to a path that names nothing. `look_up` refuses one that cannot be a uid."""
+    if ID.fullmatch(ref) or not NAME.shape.fullmatch(ref):
+        look_up()
+    return {"uid": fields.get("uid") or ref}
+
+
+def uid_to_keep(ref: str, before: App | Endpoint) -> Fields:
+    """A PUT that omits the uid keeps the one in its path, so that repeating it changes nothing."""
+    return {"uid": ref if ref == before.uid else None}
+
+
+def new(kind: type[Editable], prefix: str, fields: Fields) -> Editable:
     at_ms = now_ms()
     return _build(kind, fields | {"id": new_id(prefix, at_ms), "updated_ms": at_ms})
 
 
-def _changed(before: Editable, fields: Fields) -> Editable:
+def changed(before: Editable, fields: Fields) -> Editable:
     return _build(type(before), msgspec.structs.asdict(before) | fields | {"updated_ms": now_ms()})
 
 
 def _build(kind: type[Editable], fields: Fields) -> Editable:
-    if "channels" in fields:
-        names = fields["channels"]
-        fields["connections"] = names and [Connection(kind="channel", name=name) for name in names]
     return msgspec.convert({k: value for k, value in fields.items() if value is not None}, kind)
 
 
 def _save_app(config: Config, before: App | None, app: App) -> Edit:
-    scopes = [app.id, *_policy_scope(config, before, app)]
+    scopes = [app.id, *policy_scope(config, before, app)]
     if app.uid and not (before and before.uid == app.uid):
-        if config.find_app(app.uid):
-            raise Conflict(f"Another app already has the uid {app.uid!r}.")
+        if holder := config.find_app(app.uid):
+            raise UidTaken(holder)
         scopes.append(f"uid:{app.uid}")
     return Edit(tuple(scopes), saved=(app,))
 
 
-def _save_endpoint(
-    config: Config, before: Endpoint | None, endpoint: Endpoint, settings: Settings
-) -> Edit:
-    if len(endpoint.url.encode()) > settings.max_url_bytes:
-        raise Invalid(f"Use at most {settings.max_url_bytes} bytes.", "body", "url")
-    if endpoint.uid and config.find_endpoint(endpoint.app, endpoint.uid) not in (None, before):
-        raise Conflict(f"Another endpoint of this app already has the uid {endpoint.uid!r}.")
-    return Edit((endpoint.app, *_policy_scope(config, before, endpoint)), saved=(endpoint,))
-
-
-def _policy_scope(config: Config, before: Editable | None, after: Editable) -> Iterator[str]:
+def policy_scope(config: Config, before: Editable | None, after: Editable) -> Iterator[str]:
     """Taking up a policy conflicts with deleting it."""
     name = after.policy
     if name and name not in policies.BUILT_IN and not (before and before.policy == name):

@@ -1,8 +1,7 @@
 """The bodies that create and change apps, endpoints and policies."""
 
 import re
-from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -10,29 +9,68 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
-    create_model,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
 
+from hookledger_common.entities import Kind
 from hookledger_common.names import EVENT_PATTERN, LABEL, NAME
 from hookledger_common.policies import MAX_RETRIES
 from hookledger_common.signing import clean_secret
 from hookledger_common.urls import normalise_url
 
-_READ_ONLY = frozenset({"id", "createdAt", "updatedAt", "builtIn", "version"})
+_READ_ONLY = frozenset(
+    {
+        "id",
+        "createdAt",
+        "updatedAt",
+        "builtIn",
+        "version",
+        "hasToken",
+        "pausedBecause",
+        "connectionsOff",
+        "connections",
+        "sensitive",
+    }
+)
+ID = re.compile(r"(app|ep)_[0-9a-f]{27}")
 
 
 def _not_an_id(uid: str) -> str:
-    if re.fullmatch(r"(app|ep)_[0-9a-f]{27}", uid):
+    if ID.fullmatch(uid):
         raise ValueError("Choose a uid that does not look like one of Hookledger's ids.")
     return uid
+
+
+def _new_url(text: str) -> str:
+    return text.strip() and normalise_url(text, add_scheme=True)
+
+
+def _edited_url(text: str) -> str:
+    return text.strip() and normalise_url(text, add_scheme=False)
+
+
+def _token(text: str) -> str | None:
+    token = re.sub(r"(?i)^(bot|bearer) +", "", text.strip())
+    if not re.fullmatch(r"[!-~]{0,512}", token):
+        raise ValueError("Paste the bot's token alone: up to 512 ASCII characters, with no spaces.")
+    return token or None
+
+
+def _channel_id(text: str) -> str | None:
+    if not re.fullmatch(r"([#@]?[A-Za-z0-9_-]{1,80})?", text.strip()):
+        raise ValueError("Use the channel's id, such as C0123456789, and not a link to it.")
+    return text.strip() or None
 
 
 Name = Annotated[str, AfterValidator(NAME.clean)]
 Uid = Annotated[Name, AfterValidator(_not_an_id)]
 Label = Annotated[str, AfterValidator(LABEL.clean)]
+Labels = Annotated[list[Label], Field(max_length=1000)]
 EventPattern = Annotated[str, AfterValidator(EVENT_PATTERN.clean)]
+EventPatterns = Annotated[list[EventPattern], Field(min_length=1, max_length=1000)]
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=256)]
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 Text = Annotated[str, Field(max_length=4096)]
 Metadata = Annotated[dict[Annotated[str, Field(max_length=256)], Text], Field(max_length=64)]
@@ -57,23 +95,40 @@ class In(BaseModel):
         return self.model_dump(exclude_unset=True)
 
 
-class AppIn(In):
-    name: Title
+class Throttled(In):
+    throttle_rate: Count | None = Field(None, description="Stored, and not enforced.")
+    rate_limit: Count | None = Field(None, description="Another name for `throttleRate`.")
+
+
+class AppPatch(Throttled):
+    name: Title | None = None
     uid: Uid | None = None
     metadata: Metadata | None = None
     policy: Name | None = None
+    max_connections: Count | None = None
+    svix_headers: bool | None = None
 
 
-class EndpointFields(In):
+class AppIn(AppPatch):
+    name: Title
+
+
+class EndpointUpdate(Throttled):
+    url: Annotated[str, AfterValidator(_edited_url)] | None = None
     uid: Uid | None = None
     name: Title | None = Field(None, description="Defaults to the URL's host.")
-    kind: Literal["webhook"] | None = None
+    kind: Kind | None = Field(None, description="Cannot be changed.")
+    token: Annotated[str, AfterValidator(_token)] | None = None
+    channel_id: Annotated[str, AfterValidator(_channel_id)] | None = None
+    secret: Secret | None = None
+    headers: dict[str, str] | None = None
     description: Text | None = None
     metadata: Metadata | None = None
     disabled: bool | None = None
     paused: bool | None = None
-    event_types: list[EventPattern] | None = Field(None, min_length=1, max_length=1000)
-    channels: list[Label] | None = Field(None, max_length=1000)
+    event_types: EventPatterns | None = None
+    filter_types: EventPatterns | None = Field(None, description="Another name for `eventTypes`.")
+    channels: Labels | None = None
     contexts: list[Label] | None = Field(None, min_length=1, max_length=32)
     policy: Name | None = None
     timeout_seconds: float | None = Field(None, ge=0.1, le=120)
@@ -81,13 +136,22 @@ class EndpointFields(In):
     max_concurrency: int | None = Field(None, ge=1, le=1024)
 
 
-class EndpointIn(EndpointFields):
-    url: Annotated[str, AfterValidator(partial(normalise_url, add_scheme=True))]
-    secret: Secret | None = None
+class EndpointIn(EndpointUpdate):
+    url: Annotated[str, AfterValidator(_new_url)] | None = None
 
 
-class EndpointUpdate(EndpointFields):
-    url: Annotated[str, AfterValidator(partial(normalise_url, add_scheme=False))]
+class HeadersIn(In):
+    headers: dict[str, str]
+
+
+class HeadersPatch(In):
+    headers: dict[str, str | None] | None = Field(None, description="A null removes that header.")
+    delete_headers: list[str] | None = None
+
+
+class RotationIn(In):
+    key: Secret | None = None
+    grace_period_seconds: int | None = Field(default=None, ge=0, le=7 * 86400)
 
 
 class PolicyIn(In):
@@ -96,14 +160,3 @@ class PolicyIn(In):
         max_length=MAX_RETRIES
     )
     retry_client_errors: bool = True
-
-
-def _patch_of(model: type[In], name: str, required: str) -> Any:
-    """`model`, where its one required field may be left out but is still never null."""
-    field = model.model_fields[required]
-    optional: dict[str, Any] = {required: (Annotated[field.annotation, *field.metadata], None)}
-    return create_model(name, __base__=model, **optional)
-
-
-AppPatch = _patch_of(AppIn, "AppPatch", "name")
-EndpointPatch = _patch_of(EndpointUpdate, "EndpointPatch", "url")

@@ -70,6 +70,9 @@ class PublishRoutes:
         # Escapes can make a raw payload's JSON several times its size.
         body = await call.body(6 * self._settings.max_payload_bytes + ENVELOPE_BYTES)
         message = draft(app, decode(_MESSAGE, body), self._settings, key)
+        message.caller = call.caller
+        if message.new_app:
+            await self._publisher.create_app(message)
         (outcome,) = await self._publisher.publish([message])
         if isinstance(outcome, Refusal):
             raise outcome
@@ -80,18 +83,22 @@ class PublishRoutes:
         messages = decode_envelope(_BATCH, body.removeprefix(codecs.BOM_UTF8)).messages
         if len(messages) > (limit := self._settings.max_batch_messages):
             raise TooLarge(f"The batch has {len(messages)} messages, over the limit of {limit}.")
+        parsed = [self._parse(call, app, bytes(message)) for message in messages]
         if not self._runtime.config.find_app(app):
             await self._runtime.feed.catch_up()
+            for each in [p for p in parsed if isinstance(p, Draft) and p.new_app][:1]:
+                await self._publisher.create_app(each)
             self._runtime.config.app(app)
-        parsed = [self._parse(app, bytes(message)) for message in messages]
         outcomes = await self._publish_batch(parsed, checked_key(key), body)
         return BatchOut([self._show(outcome) for outcome in outcomes])
 
-    def _parse(self, app: str, message: bytes) -> Draft | Refusal:
+    def _parse(self, call: Call, app: str, message: bytes) -> Draft | Refusal:
         try:
-            return draft(app, decode(_MESSAGE, message), self._settings)
+            made = draft(app, decode(_MESSAGE, message), self._settings)
         except Refusal as refusal:
             return refusal
+        made.caller = call.caller
+        return made
 
     async def _publish_batch(
         self, parsed: list[Draft | Refusal], key: bytes, body: bytes

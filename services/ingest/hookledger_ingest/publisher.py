@@ -1,6 +1,7 @@
 """The one path from a checked message to the log: route, claim, append."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -9,14 +10,16 @@ from pymongo.errors import PyMongoError
 
 from hookledger_common.batching import Batcher, away
 from hookledger_common.clock import now_ms, to_ms
-from hookledger_common.errors import Conflict, NotFound, Refusal, Unavailable
+from hookledger_common.config_writer import ConfigWriter
+from hookledger_common.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, Unavailable
 from hookledger_common.events import MessageAccepted
 from hookledger_common.ids import IdSource
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
+from hookledger_ingest import edits
 from hookledger_ingest.claims import Claim, Claims
 from hookledger_ingest.drafts import Draft, digest
-from hookledger_ingest.routing import route
+from hookledger_ingest.routing import Router
 
 Outcome = MessageAccepted | Refusal
 _CLAIM_WAIT_S = 0.05
@@ -43,12 +46,16 @@ class Publisher:
     A message whose claim is slow or contested leaves its group, and goes on by itself.
     """
 
-    def __init__(self, runtime: Runtime, writer: Writer, claims: Claims) -> None:
+    def __init__(
+        self, runtime: Runtime, writer: Writer, claims: Claims, config_writer: ConfigWriter
+    ) -> None:
         self._feed = runtime.feed
         self._config = runtime.config
         self._topics = runtime.topics
         self._writer = writer
         self._claims = claims
+        self._config_writer = config_writer
+        self._router = Router(runtime.config)
         self._ids = IdSource("msg")
         self._groups: Batcher[_Call, None] = Batcher(self._publish_group, needs="Kafka")
         runtime.keep_running(self._groups.run)
@@ -61,6 +68,26 @@ class Publisher:
 
     def count(self, refusal: Refusal) -> None:
         self._refused.labels(refusal.code).inc()
+
+    async def create_app(self, draft: Draft) -> None:
+        """Creates the app that came with the message, unless the message's app exists."""
+        assert draft.new_app
+        if self._config.find_app(draft.app):
+            return
+        await self._feed.catch_up()
+        if self._config.find_app(draft.app):
+            return
+        caller, fields = draft.caller, draft.new_app.given()
+        if caller and caller.key and caller.key.role != "operator":
+            raise Forbidden("Only an operator may create an app. Leave out `application`.")
+        if fields.get("uid") not in (None, draft.app):
+            raise Invalid("Use the uid that names the message's app.", "body", "application", "uid")
+        fields |= edits.uid_to_create(draft.app, fields, lambda: self._config.app(draft.app))
+        with suppress(edits.UidTaken):
+            await self._config_writer.write(
+                lambda config: edits.create_app(config, fields),
+                actor=caller.name if caller else self._topics.requests,
+            )
 
     async def publish(self, drafts: list[Draft]) -> list[Outcome]:
         """An outcome for each draft. Every message in the result is durable.
@@ -126,18 +153,23 @@ class Publisher:
             outcomes[index] = outcome
 
     def _route(self, draft: Draft, at_ms: int) -> Outcome:
+        fields, key = draft.fields, draft.caller and draft.caller.key
+        context, channels = fields.context or "default", tuple(fields.channels or ())
         try:
             app = self._config.app(draft.app)
+            on, off = (
+                ((self._config.endpoint(app.id, draft.tested).id,), ())
+                if draft.tested
+                else self._router.route(app.id, fields.event_type, context, channels)
+            )
         except NotFound as refusal:
             return refusal
-        fields = draft.fields
-        context, channels = fields.context or "default", tuple(fields.channels or ())
         return MessageAccepted(
             draft.id or self._ids.next(at_ms),
             app.id,
             fields.event_type,
             draft.payload,
-            route(self._config, app.id, fields.event_type, context, channels),
+            on,
             self._config.offset,
             digest(b"key", app.id.encode(), draft.key) + draft.body if draft.key else None,
             fields.event_id,
@@ -146,6 +178,11 @@ class Publisher:
             context,
             draft.content_type,
             to_ms(fields.deliver_at) if fields.deliver_at else None,
+            draft.tested is not None,
+            draft.sample,
+            off,
+            key.name if key else None,
+            draft.payload_kept_ms,
         )
 
     async def _append(self, outcomes: list[Outcome]) -> None:

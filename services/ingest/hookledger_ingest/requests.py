@@ -6,11 +6,12 @@ from collections import defaultdict
 import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 
-from hookledger_common.errors import Refusal, Unavailable
+from hookledger_common.errors import Invalid, Refusal, Unavailable
 from hookledger_common.ids import id_for_position
 from hookledger_common.kafka.group import Lease
 from hookledger_common.runtime import Runtime
 from hookledger_common.tasks import finishing
+from hookledger_ingest import cloudevents
 from hookledger_ingest.drafts import Draft, MessageIn, decode, draft
 from hookledger_ingest.publisher import Publisher
 
@@ -54,6 +55,9 @@ class Requests:
         done = self._done[lease.partition]
         todo = [record for record in records if record.offset not in done]
         parsed = [self._draft(record) for record in todo]
+        for index, each in enumerate(parsed):
+            if isinstance(each, Draft) and each.new_app:
+                parsed[index] = await self._with_app(each)
         outage = None
         for record, outcome in zip(todo, await self._publisher.publish_valid(parsed), strict=True):
             if isinstance(outcome, Unavailable):
@@ -70,15 +74,35 @@ class Requests:
 
     def _draft(self, record: ConsumerRecord) -> Draft | Refusal:
         try:
-            request = decode(_REQUEST, record.value or b"")
-            # Without the app, so that a key repeats the same message over HTTP too.
-            fields = MessageIn(*msgspec.structs.astuple(request)[:-1])
-            made = draft(request.app.strip(), fields, self._settings)
+            made = self._read(record)
         except Refusal as refusal:
             return refusal
         source = f"{record.topic}-{record.partition}"
         made.id = id_for_position("msg", record.timestamp, source, record.offset)
         return made
+
+    def _read(self, record: ConsumerRecord) -> Draft:
+        value = record.value or b""
+        if record.headers and any(name.lower() == "ce_specversion" for name, _ in record.headers):
+            return cloudevents.from_binary(record.headers, value, self._settings)
+        try:
+            request = decode(_REQUEST, value)
+        except Invalid:
+            if not cloudevents.is_structured(value):
+                raise
+            return cloudevents.from_structured(value, self._settings)
+        # Without the app, so that a key repeats the same message over HTTP too.
+        fields = MessageIn(*msgspec.structs.astuple(request)[:-1])
+        return draft(request.app.strip(), fields, self._settings)
+
+    async def _with_app(self, message: Draft) -> Draft | Refusal:
+        try:
+            await self._publisher.create_app(message)
+        except Unavailable:
+            raise
+        except Refusal as refusal:
+            return refusal
+        return message
 
     def _refuse(self, record: ConsumerRecord, refusal: Refusal) -> None:
         self._publisher.count(refusal)

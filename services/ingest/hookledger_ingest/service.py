@@ -7,7 +7,15 @@ from hookledger_common.config_writer import ConfigWriter, Edit
 from hookledger_common.entities import Topology
 from hookledger_common.errors import Unavailable
 from hookledger_common.runtime import Runtime
-from hookledger_ingest import asyncapi, config_routes, publish_routes
+from hookledger_ingest import (
+    asyncapi,
+    config_routes,
+    connection_routes,
+    endpoint_routes,
+    event_types,
+    history_routes,
+    publish_routes,
+)
 from hookledger_ingest.claims import Claims
 from hookledger_ingest.publisher import Publisher
 from hookledger_ingest.requests import Requests
@@ -20,14 +28,19 @@ class Ingest:
         self._config_writer = ConfigWriter(runtime.feed, writer, runtime.seal)
         claims = Claims(runtime)
         claims.serve()
-        publisher = Publisher(runtime, writer, claims)
+        publisher = Publisher(runtime, writer, claims, self._config_writer)
         self._requests = Requests(runtime, publisher)
         self.fast = publish_routes.PublishRoutes(runtime, publisher).fast
         self.routers = [
             config_routes.app_routes(self._config_writer),
-            config_routes.endpoint_routes(self._config_writer, runtime.settings),
+            endpoint_routes.endpoint_routes(self._config_writer, runtime.settings),
+            history_routes.example_routes(runtime, publisher),
+            connection_routes.connection_routes(self._config_writer),
+            connection_routes.source_routes(self._config_writer),
+            event_types.event_type_routes(self._config_writer),
             config_routes.policy_routes(self._config_writer, runtime.settings),
             publish_routes.documentation(),
+            history_routes.expunge_routes(runtime, writer),
             asyncapi.router(runtime.topics),
         ]
 
