@@ -68,6 +68,10 @@ class Gate:
                 raise Unavailable("Hookledger is starting. Try again shortly.")
             headers = dict(scope["headers"])
             caller = await self._access.identify(headers.get(b"authorization", b""))
+            if caller.key:
+                route = path.removeprefix(PREFIX)
+                allowed = await self._access.authorise(caller.key, scope["method"], route)
+                path = scope["path"] = path.removesuffix(route) + allowed
             call = Call(caller, headers, scope["query_string"], receive)
             fast = self._fast
             if fast and scope["method"] == "POST" and (match := fast.path.fullmatch(path)):
@@ -84,7 +88,7 @@ class Gate:
         _check_json(body, self._runtime.settings.max_json_depth)
         # The API takes nothing but JSON, so `curl -d` without a content type works too.
         scope["headers"] = [*(h for h in scope["headers"] if h[0] != _JSON[0]), _JSON]
-        scope["state"] = {"caller": call.caller}
+        scope["state"] = {"caller": call.caller, "only_app": call.caller.only_app}
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
