@@ -14,6 +14,7 @@ from hookledger_ingest import (
     endpoint_routes,
     event_types,
     history_routes,
+    key_routes,
     publish_routes,
 )
 from hookledger_ingest.claims import Claims
@@ -39,6 +40,7 @@ class Ingest:
             connection_routes.source_routes(self._config_writer),
             event_types.event_type_routes(self._config_writer),
             config_routes.policy_routes(self._config_writer, runtime.settings),
+            key_routes.router(self._config_writer, runtime.settings),
             publish_routes.documentation(),
             history_routes.expunge_routes(runtime, writer),
             asyncapi.router(runtime.topics),

@@ -15,9 +15,12 @@ from hookledger_common.api.models import (
     PolicyOut,
     SecretOut,
 )
+from hookledger_common.api.permissions import may_edit_endpoints
 from hookledger_common.config import Config
+from hookledger_common.entities import Endpoint
 from hookledger_common.names import is_sensitive_header
 from hookledger_common.runtime import Runtime
+from hookledger_common.urls import mask_url
 from hookledger_query import connection_routes
 from hookledger_query.paging import Page, Paged, Paging
 
@@ -82,13 +85,20 @@ def _apps(config: Config) -> APIRouter:
 def _endpoints(config: Config) -> APIRouter:
     routes = APIRouter()
 
+    def show(request: Request, endpoint: Endpoint) -> EndpointOut:
+        shown = EndpointOut.of(endpoint)
+        if shown.url and not may_edit_endpoints(request.state.caller.key):
+            shown.url = mask_url(shown.url)
+        return shown
+
     @routes.get("/app/{app}/endpoint", tags=["Endpoints"], response_model=Page[EndpointOut])
-    async def list_endpoints(app: str, paging: Paged) -> Any:
-        return page_of(paging, "ep", config.endpoints_of(config.app(app).id), EndpointOut.of)
+    async def list_endpoints(app: str, paging: Paged, request: Request) -> Any:
+        endpoints = config.endpoints_of(config.app(app).id)
+        return page_of(paging, "ep", endpoints, partial(show, request))
 
     @routes.get("/app/{app}/endpoint/{endpoint}", tags=["Endpoints"])
-    async def get_endpoint(app: str, endpoint: str) -> EndpointOut:
-        return EndpointOut.of(config.endpoint_in(app, endpoint))
+    async def get_endpoint(app: str, endpoint: str, request: Request) -> EndpointOut:
+        return show(request, config.endpoint_in(app, endpoint))
 
     @routes.get("/app/{app}/endpoint/{endpoint}/secret", tags=["Endpoints"])
     async def get_endpoint_secret(app: str, endpoint: str) -> SecretOut:

@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from hookledger_common.kafka.group import Lease
 from hookledger_common.runtime import Runtime
 from hookledger_query import (
+    access_routes,
     attempt_routes,
     config_routes,
     delivery_routes,
@@ -21,6 +22,7 @@ def read_routers(runtime: Runtime) -> list[APIRouter]:
     history = History(runtime)
     return [
         config_routes.router(runtime),
+        access_routes.router(runtime),
         message_routes.router(runtime, history),
         delivery_routes.router(runtime, history),
         attempt_routes.router(runtime, history),
