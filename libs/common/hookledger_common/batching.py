@@ -48,7 +48,8 @@ class Batcher(Generic[Item, Result]):
         self._items.append(item)
         self._waiters.append(waiter)
         if self._ended:
-            self._refuse(self._waiters)
+            # Not at once, or a caller that tries again would never let its cancellation in.
+            self._loop.call_soon(self._refuse, [waiter])
         return waiter
 
     def post(self, item: Item, then: Callable[[], object] | None, *, linger_s: float = 0) -> None:
