@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo up test lint bench lock
+.PHONY: install demo up test faults lint bench lock
 
 install: .venv/installed
 
@@ -18,6 +18,10 @@ up: install
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+# The long_ files are too slow for `make test`, which does not collect them.
+faults: install
+	FAULT_SEED=$(SEED) $(BIN)/pytest --capture=no $(ARGS) tests/faults/long_*.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -61,6 +61,20 @@ class Replica:
     async def healthy(self, within_s=60):
         await asyncio.to_thread(self.wait_until_healthy, within_s)
 
+    async def checks(self):
+        """For each part, None or what health says is wrong with it. Empty if nothing answers."""
+        async with httpx.AsyncClient(trust_env=False, verify=False) as http:
+            try:
+                checks = (await http.get(f"{self.url}/api/v1/health", timeout=30)).json()["checks"]
+            except httpx.TransportError:
+                return {}
+        return {name.partition(": ")[2]: fault for name, fault in checks.items()}
+
+    async def partitions(self):
+        """Those that it has taken over."""
+        working = (name.rpartition("-")[2] for name, f in (await self.checks()).items() if not f)
+        return {int(number) for number in working if number.isdigit()}
+
     async def stop(self, number=signal.SIGTERM, within_s=60):
         """Returns the exit status."""
         self.process.send_signal(number)
@@ -79,10 +93,11 @@ class Replica:
 class Cluster:
     """`with Cluster(...) as cluster:` runs one replica of each service. Ingest serves reads too.
 
-    `settings` are fields of `Settings`. Leaving kills every replica.
+    `settings` are fields of `Settings`, and `env` holds other variables. Leaving kills every
+    replica.
     """
 
-    def __init__(self, servers, directory, *, services=SERVICES, **settings):
+    def __init__(self, servers, directory, *, services=SERVICES, env=(), **settings):
         self.servers = servers
         self.directory = directory
         self.prefix = f"t{secrets.token_hex(4)}"
@@ -103,7 +118,8 @@ class Cluster:
             "dns_servers": "127.0.0.1:9",
         }
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("HOOKLEDGER_")}
-        self.env = inherited | _variables(defaults | settings)
+        self.env = inherited | dict(env) | _variables(defaults | settings)
+        self.partitions = int(self.env["HOOKLEDGER_PARTITIONS"])
 
     def __enter__(self):
         try:
@@ -128,6 +144,28 @@ class Cluster:
         """Starts another replica, without waiting for it."""
         self.replicas.append(replica := Replica(self, name, **options))
         return replica.start()
+
+    async def remove(self, replica):
+        assert await replica.stop() == 0, replica.log
+        self.replicas.remove(replica)
+
+    async def healthy(self):
+        for replica in self.replicas:
+            await replica.healthy()
+
+    async def command(self, *arguments, within_s=180, **settings):
+        """Runs `hookledger ARGUMENTS` on these settings. Returns its exit status and output."""
+        ran = await asyncio.to_thread(
+            subprocess.run,
+            [sys.executable, "-m", "hookledger_cli", *arguments],
+            env=self.env | _variables({"port": free_ports(1)[0]} | settings),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=within_s,
+        )
+        return ran.returncode, ran.stdout
 
     def client(self, replica=None, token=TOKEN):
         return Hookledger((replica or self["ingest"]).url, token)

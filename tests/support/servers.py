@@ -37,9 +37,13 @@ class Server:
     def pid(self):
         return self._child.process.pid
 
+    @property
+    def running(self):
+        return bool(self._child and self._child.running)
+
     def start(self, *, wait=True):
         """Does nothing to a server that is running."""
-        if not (self._child and self._child.running):
+        if not self.running:
             self.close()
             self._child = Child(_finish(self._server.prepare()))
         if wait:
