@@ -11,8 +11,8 @@ from prometheus_client import Counter
 
 from hookledger_common.changes import Change
 from hookledger_common.clock import now_ms
-from hookledger_common.entities import Endpoint
-from hookledger_common.events import DeliveryDue
+from hookledger_common.entities import Bundle, Endpoint
+from hookledger_common.events import DeliveryDue, Work
 from hookledger_common.ids import delivery_id
 from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import DELIVERIES
@@ -20,7 +20,8 @@ from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
 from hookledger_common.tasks import finishing
 from hookledger_scheduler.fold import Fold, folding
-from hookledger_scheduler.pacing import Pacing
+from hookledger_scheduler.pacing import MAX_WINDOW, Pacing
+from hookledger_scheduler.sweeps import Sweeps
 
 _NEVER_MS = 2**62
 _REST_S = 0.1
@@ -36,6 +37,7 @@ class Schedule:
         self._releases = releases
         self._deliveries = runtime.topics.deliveries_at(lease.partition)
         self._pacing = Pacing()
+        self._sweeps = Sweeps(runtime.config, runtime.mongo, lease.partition)
         self._switched_off = False
 
     async def run(self) -> None:
@@ -67,10 +69,11 @@ class Schedule:
                         self._pacing.released(due.work.endpoint, delivery, due.ticket, now_ms())
         async for endpoint, due_ms in fold.store.endpoints():
             self._expect(endpoint, due_ms)
+            self._sweeps.start(endpoint)
 
     async def _turn(self, fold: Fold, *, released: bool) -> None:
         wait_s = self._pacing.rest_ms(now_ms()) / 1000
-        if not self._pacing.busy:
+        if not (released or self._pacing.busy):
             await asyncio.sleep(min(wait_s, _REST_S))
         records = await fold.cursor.poll(0.001 if released else wait_s)
         at_ms = now_ms()
@@ -78,6 +81,7 @@ class Schedule:
             for event in fold.read(record):
                 if handover := event.handover:
                     self._expect(handover.work.endpoint, handover.due_ms)
+                    self._sweeps.note(handover)
                 self._pacing.closed(event, at_ms)
         await fold.write()
 
@@ -87,13 +91,27 @@ class Schedule:
             self._switched_off = False
             for endpoint in filter(self._is_off, self._pacing.endpoints()):
                 self._pacing.expect(endpoint, 0)
+        swept = await self._sweep()
         grants = self._pacing.grants(now_ms(), self._is_paused)
-        if grants:
+        if grants or swept:
             async with asyncio.TaskGroup() as tasks:
                 for endpoint, credit in grants.items():
                     tasks.create_task(self._release_from(fold, endpoint, credit))
             await self._writer.flush()
-        return bool(grants)
+        return bool(grants) or swept
+
+    async def _sweep(self) -> bool:
+        """Releases rows whose connection is switched off, due or not, paused or not."""
+        if not (endpoint := self._sweeps.next_endpoint()):
+            return False
+        if endpoint not in self._pacing.endpoints():
+            self._sweeps.stop(endpoint)
+        elif len(out := set(self._pacing.out(endpoint))) <= MAX_WINDOW:
+            rows = await self._sweeps.step(endpoint)
+            self._post(endpoint, [row for row in rows if row[0] not in out])
+        else:
+            return False
+        return True
 
     async def _release_from(self, fold: Fold, endpoint: str, credit: int) -> None:
         # A switched-off endpoint's rows all go now, for the dispatcher to fail.
@@ -101,13 +119,16 @@ class Schedule:
         rows = await fold.store.due(
             endpoint, until_ms, limit=credit, besides=self._pacing.out(endpoint)
         )
+        self._post(endpoint, rows)
+        if len(rows) < credit:
+            self._pacing.drained(endpoint, await fold.store.next_due_ms(endpoint, until_ms))
+
+    def _post(self, endpoint: str, rows: list[tuple[str, int, Work]]) -> None:
         at_ms = now_ms()
         for delivery, ticket, work in rows:
             self._pacing.released(endpoint, delivery, ticket, at_ms)
             self._writer.post(self._deliveries, DeliveryDue(work, ticket, self._config.offset))
         self._releases.inc(len(rows))
-        if len(rows) < credit:
-            self._pacing.drained(endpoint, await fold.store.next_due_ms(endpoint, until_ms))
 
     def _expect(self, endpoint: str, due_ms: int) -> None:
         self._pacing.expect(endpoint, 0 if self._is_off(endpoint) else due_ms)
@@ -123,3 +144,9 @@ class Schedule:
     def _note(self, change: Change) -> None:
         disabled = (isinstance(entity, Endpoint) and entity.disabled for entity in change.saved)
         self._switched_off |= bool(change.deleted) or any(disabled)
+        for entity in (*change.saved, *change.deleted):
+            if isinstance(entity, Endpoint):
+                self._sweeps.start(entity.id)
+            elif isinstance(entity, Bundle):
+                for endpoint in self._config.endpoints_of(entity.app):
+                    self._sweeps.start(endpoint)
