@@ -1,7 +1,9 @@
 """Tests share one Kafka, one MongoDB and one cluster, and keep apart by making their own apps."""
 
 import pytest
+import trustme
 
+from tests.support.chat import ChatServer
 from tests.support.cluster import Cluster
 from tests.support.receiver import Receiver
 from tests.support.servers import Servers
@@ -14,9 +16,23 @@ def servers():
 
 
 @pytest.fixture(scope="session")
-def cluster(servers, tmp_path_factory):
+def chat():
+    with ChatServer() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def authority():
+    """The only certificate authority that the shared cluster trusts."""
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def cluster(servers, chat, authority, tmp_path_factory):
     """Never stop its replicas: a test that needs to makes a `Cluster` of its own."""
-    with Cluster(servers, tmp_path_factory.mktemp("cluster")) as running:
+    directory = tmp_path_factory.mktemp("cluster")
+    authority.cert_pem.write_to_path(ca_file := directory / "ca.pem")
+    with Cluster(servers, directory, ca_file=ca_file, **chat.settings) as running:
         yield running
         for replica in running.replicas:
             assert replica.running, replica.log

@@ -9,19 +9,26 @@ from prometheus_client import Gauge, Histogram
 
 from hookledger_common.clock import now_ms
 from hookledger_common.entities import Endpoint
-from hookledger_common.events import AttemptAbandoned, AttemptStarted, PayloadAt, is_struggling
+from hookledger_common.events import (
+    AttemptAbandoned,
+    AttemptStarted,
+    PayloadAt,
+    Work,
+    is_struggling,
+)
 from hookledger_common.ids import IdSource, time_of
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.reasons import Reason
 from hookledger_common.runtime import Runtime
-from hookledger_common.urls import InvalidUrl
 from hookledger_dispatcher.archive import Archive
 from hookledger_dispatcher.exchange import Exchange
 from hookledger_dispatcher.jobs import Job
 from hookledger_dispatcher.lanes import Lane, Lanes
 from hookledger_dispatcher.outcomes import Outcomes
+from hookledger_dispatcher.pausing import Pausing
+from hookledger_dispatcher.recipients import Recipients
 from hookledger_dispatcher.sender import Sender
-from hookledger_dispatcher.verdicts import INTERRUPTED, Verdict, judge
+from hookledger_dispatcher.verdicts import INTERRUPTED, Verdict
 from hookledger_dispatcher.webhooks import Webhook
 
 START_MS = 3000
@@ -30,7 +37,9 @@ RECORD_MS = 2000
 """What a deadline allows for recording the outcome."""
 _MAX_UNWRITTEN = 512
 _TLS_WEIGHT = 2
-_SWITCHED_OFF = Verdict(Reason.SWITCHED_OFF, "The endpoint is switched off, so nothing was sent.")
+_SWITCHED_OFF = Verdict(
+    Reason.SWITCHED_OFF, "The endpoint or its connection is switched off, so nothing was sent."
+)
 _EXPIRED = Verdict(Reason.EXPIRED, "The payload is past its retention, so nothing was sent.")
 
 
@@ -38,7 +47,7 @@ _EXPIRED = Verdict(Reason.EXPIRED, "The payload is past its retention, so nothin
 class _Attempt:
     job: Job
     lane: Lane
-    endpoint: Endpoint
+    recipient: Webhook
     id: str
     began_ms: int
     sent_ms: int = 0
@@ -57,7 +66,8 @@ class Courier:
         self._answered: list[asyncio.Future[Exchange]] = []
         self._wake = asyncio.Event()
         self._ids = IdSource("atmpt")
-        self._webhooks: dict[str, Webhook] = {}
+        self._recipients = Recipients(runtime.config, runtime.settings)
+        self._pausing = Pausing(runtime)
         self._outcomes = Outcomes(runtime, writer)
         self.archive = Archive(runtime.log)
         self.lanes = Lanes(runtime.settings.send_capacity, self._begin, self._outcomes.defer)
@@ -73,6 +83,8 @@ class Courier:
         ).set_function(lambda: self.lanes.running)
         for loop in (self._sweep, self._load_payloads, self._conclude_answered):
             runtime.keep_running(loop)
+        runtime.keep_running(self._pausing.pause_the_gone)
+        runtime.keep_running(self._pausing.pause_the_failing)
 
     async def drain(self) -> None:
         """Returns once every running attempt has ended and is on record."""
@@ -88,6 +100,9 @@ class Courier:
     def admit(self, job: Job) -> None:
         if job.not_before_ms and job.not_before_ms > now_ms():
             self._outcomes.defer(job)
+        elif job.ticket and not self._switched_on(job.work):
+            # It needs no slot, and so must not wait behind attempts that hang.
+            self._outcomes.finish(job, self._ids.next(now_ms()), _SWITCHED_OFF)
         else:
             self.lanes.admit(job, time.monotonic())
 
@@ -97,26 +112,46 @@ class Courier:
         attempt_id = self._ids.next(time_of(start.id))
         self._outcomes.finish(job, attempt_id, INTERRUPTED, body=body, interrupts=start.id)
 
+    def _switched_on(self, work: Work) -> Endpoint | None:
+        endpoint = self._config.endpoints.get(work.endpoint)
+        if endpoint and (work.test or not self._config.is_switched_off(endpoint, work.channels)):
+            return endpoint
+        return None
+
+    def _clear(self, job: Job, at_ms: int) -> Webhook | None:
+        """The job's recipient if a request may go now. Otherwise the job is closed here."""
+        work = job.work
+        endpoint = self._switched_on(work)
+        if endpoint and endpoint.paused and not work.test:
+            self._outcomes.defer(job)
+            return None
+        found = self._recipients.find(endpoint, work.routed_at) if endpoint else _SWITCHED_OFF
+        if isinstance(found, Verdict):
+            self._outcomes.finish(job, self._ids.next(at_ms), found)
+            return None
+        holds = self._recipients.held_until_ms
+        if holds and holds.get(found.place, 0) > at_ms:
+            job.not_before_ms = holds[found.place]
+            self._outcomes.defer(job)
+            return None
+        return found
+
     def _begin(self, job: Job, lane: Lane) -> int:
         work, at_ms = job.work, now_ms()
-        endpoint = self._config.endpoints.get(work.endpoint)
-        if endpoint is None or (endpoint.disabled and not work.test):
-            self._outcomes.finish(job, self._ids.next(at_ms), _SWITCHED_OFF)
+        if not (recipient := self._clear(job, at_ms)):
             return 0
-        if endpoint.paused and not work.test:
-            self._outcomes.defer(job)
-            return 0
-        lane.cap = endpoint.max_concurrency
+        endpoint = recipient.endpoint
+        lane.cap = recipient.concurrency
         if not work.attempts:
             self._first_attempt.observe(
                 (at_ms - (job.not_before_ms or time_of(work.message))) / 1e3
             )
         deadline_ms = at_ms + START_MS + int(endpoint.timeout_seconds * 1000) + RECORD_MS
         start = AttemptStarted(job.delivery, job.source, self._ids.next(at_ms), deadline_ms)
-        attempt = _Attempt(job, lane, endpoint, start.id, at_ms)
+        attempt = _Attempt(job, lane, recipient, start.id, at_ms)
         # The start is durable before the request leaves.
         self._writer.post(job.window.attempts, start, partial(self._on_record, attempt))
-        return job.weight + _TLS_WEIGHT * endpoint.url.startswith("https")
+        return job.weight + _TLS_WEIGHT * (recipient.target.scheme == "https")
 
     def _on_record(self, attempt: _Attempt) -> None:
         payload = attempt.job.work.payload
@@ -130,33 +165,23 @@ class Courier:
             attempt, at = await self._unloaded.get()
             self._send(attempt, await self.archive.payload(attempt.job.work, at))
 
-    def _send(self, attempt: _Attempt, body: bytes | None) -> None:
-        job, endpoint = attempt.job, attempt.endpoint
-        attempt.body, attempt.sent_ms = body, now_ms()
+    def _send(self, attempt: _Attempt, payload: bytes | None) -> None:
+        job, recipient = attempt.job, attempt.recipient
+        attempt.sent_ms = now_ms()
         if attempt.sent_ms > attempt.began_ms + START_MS:
             return self._abandon(attempt)
-        if body is None:
+        if payload is None:
             return self._conclude(attempt, _EXPIRED, attempt.sent_ms)
-        try:
-            webhook = self._webhook(endpoint, job.work.routed_at)
-        except InvalidUrl as error:
-            return self._conclude(attempt, Verdict(Reason.INVALID_URL, str(error)), attempt.sent_ms)
+        body = attempt.body = recipient.body(job.work, job.delivery, payload)
         sending = self._sender.send(
-            webhook.target,
-            webhook.headers(job.work, job.delivery, body, attempt.sent_ms),
+            recipient.target,
+            recipient.headers(job.work, job.delivery, body, attempt.sent_ms),
             body,
-            timeout_s=endpoint.timeout_seconds,
+            timeout_s=recipient.endpoint.timeout_seconds,
             fresh_connection=job.work.fresh_connection,
         )
         self._sending[sending] = attempt
         return sending.add_done_callback(self._on_answer)
-
-    def _webhook(self, endpoint: Endpoint, routed_at: int) -> Webhook:
-        destination = self._config.destination(endpoint, routed_at)
-        webhook = self._webhooks.get(endpoint.id)
-        if not (webhook and webhook.endpoint is endpoint and webhook.destination is destination):
-            webhook = self._webhooks[endpoint.id] = Webhook(endpoint, destination)
-        return webhook
 
     def _on_answer(self, sending: asyncio.Future[Exchange]) -> None:
         # The loop would only log an error raised here, so the work is done in a task.
@@ -170,8 +195,18 @@ class Courier:
             answered, self._answered, at_ms = self._answered, [], now_ms()
             for sending in answered:
                 attempt = self._sending.pop(sending)
-                verdict = judge(sending.result(), attempt.endpoint.expected_status, at_ms)
-                self._conclude(attempt, verdict, at_ms)
+                self._conclude(attempt, self._judge(attempt, sending.result(), at_ms), at_ms)
+
+    def _judge(self, attempt: _Attempt, exchange: Exchange, at_ms: int) -> Verdict:
+        recipient = attempt.recipient
+        verdict = recipient.judge(exchange, at_ms)
+        recipient.scrubber.scrub(verdict)
+        if verdict.hold_ms:
+            self._recipients.held_until_ms[recipient.place] = at_ms + verdict.hold_ms
+        endpoint = recipient.endpoint
+        if verdict.reason and recipient.destination is endpoint and not attempt.job.work.test:
+            self._pausing.note_failure(endpoint, verdict.answer.status if verdict.answer else 0)
+        return verdict
 
     def _conclude(self, attempt: _Attempt, verdict: Verdict, at_ms: int) -> None:
         duration_ms = max(0, at_ms - attempt.sent_ms)
@@ -201,5 +236,4 @@ class Courier:
             for _ in range(200):
                 await asyncio.sleep(0.05)
                 self.lanes.sweep(time.monotonic())
-            for endpoint in self.lanes.forget_idle(time.monotonic()):
-                self._webhooks.pop(endpoint, None)
+            self._recipients.forget(self.lanes.forget_idle(time.monotonic()), now_ms())

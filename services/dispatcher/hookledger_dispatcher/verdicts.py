@@ -33,7 +33,6 @@ _FINAL = frozenset(
         Reason.EXPIRED,
     }
 )
-_RETRY_AFTER = re.compile(rb"^retry-after:([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -45,6 +44,10 @@ class Verdict:
     answer: Answered | None = None
     retry_after_ms: int = 0
     stale: bool = False
+    final: bool = False
+    """No policy may try this again."""
+    hold_ms: int = 0
+    """For this long the receiver wants no request at all."""
 
 
 INTERRUPTED = Verdict(Reason.INTERRUPTED, "Sending stopped midway, before an answer was recorded.")
@@ -56,7 +59,7 @@ def judge(exchange: Exchange, expected: tuple[int, ...] | None, now_ms: int) -> 
         if status in expected if expected else 200 <= status < 300:
             return Verdict(None, None, exchange)
         reason = _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, Reason.REJECTED)
-        retry_after_ms = _retry_after_ms(exchange.headers, now_ms)
+        retry_after_ms = header_wait_ms(exchange.headers, b"retry-after", now_ms)
         return Verdict(reason, f"The receiver answered {status}.", exchange, retry_after_ms)
     if isinstance(exchange, Unreachable):
         return Verdict(exchange.reason, exchange.error)
@@ -74,7 +77,7 @@ def decide(
     if verdict.reason is Reason.INTERRUPTED:
         after = replace(after, interruptions=work.interruptions + 1)
         return Handover(now_ms, after) if after.interruptions < MAX_INTERRUPTIONS else None
-    if work.test or verdict.reason in _FINAL:
+    if work.test or verdict.final or verdict.reason in _FINAL:
         return None
     delay_ms = retry_delay_ms(
         policy,
@@ -95,12 +98,16 @@ def attempts_allowed(work: Work, policy: Policy) -> int:
     return work.attempts + 1 + retries
 
 
-def _retry_after_ms(headers: bytes, now_ms: int) -> int:
-    found = _RETRY_AFTER.search(headers)
+def header_wait_ms(headers: bytes, name: bytes, now_ms: int = 0) -> int:
+    """The wait that a header asks for, in seconds or as a date. 0 if it is absent or garbled."""
+    found = re.search(rb"^%b:([^\r\n]*)" % name, headers, re.IGNORECASE | re.MULTILINE)
     text = found[1].decode("latin-1").strip() if found else ""
     try:
         date = parsedate_tz(text)
-        wait_ms = mktime_tz(date) * 1000 - now_ms if date else float(text) * 1000
-        return int(min(max(wait_ms, 0), DAY_MS))
+        return wait_ms((mktime_tz(date) * 1000 - now_ms) / 1000 if date else float(text))
     except (ValueError, OverflowError):
         return 0
+
+
+def wait_ms(seconds: float) -> int:
+    return round(min(max(seconds * 1000, 0), DAY_MS))
