@@ -3,14 +3,19 @@
 import asyncio
 import codecs
 import json
+import secrets
 
 import pytest
 
 from hookledger import HookledgerError
+from hookledger_common.events import PayloadExpunged, ResponseExpunged
+from tests.integration.test_configuration import status_of
 from tests.support.kafka import produce
+from tests.support.ledger import accepted, events
 from tests.support.waiting import collect, eventually, finished
 
 MIB = 1024 * 1024
+JSON = "application/json"
 
 
 def message(payload=b"{}", extra=b""):
@@ -36,6 +41,8 @@ def nested(depth):
         (message(extra=b',"chanels":["a"]'), 422, "chanels"),
         (message(extra=b',"channels":["a b"]'), 422, "channels"),
         (message(extra=b',"deliverAt":"2999-01-01T00:00:00Z"'), 422, "14 days"),
+        (message(extra=b',"payloadRetentionHours":0'), 422, "payloadRetentionHours"),
+        (message(extra=b',"application":{"name":"A","uuid":"a"}'), 422, "uuid"),
         (message(nested(129)), 422, "128"),
         (message(nested(100_000)), 422, "nest"),
         (message(b'"%b"' % (b"x" * MIB)), 413, str(MIB)),
@@ -161,3 +168,91 @@ async def test_bad_kafka_record_costs_its_neighbours_nothing(cluster, hl, app, r
     listed = await collect(hl.messages(app, order="ascending"))
     assert [m.payload for m in listed] == [1, 2, 3]
     assert listed[1].id == over_http.id
+
+
+async def test_inline_application_is_created_once(cluster, hl):
+    single, batch, kafka = (secrets.token_hex(4) for _ in range(3))
+    inline = {"name": "Inline", "rateLimit": None}
+    other = hl.publish(single, "ping", {}, application=inline | {"uid": "another"})
+    assert await status_of(other) == 422
+    await asyncio.gather(*(hl.publish(single, "ping", {}, application=inline) for _ in range(2)))
+    await hl.publish(single, "ping", {}, application={"name": "Ignored"})
+    assert (await hl.get_app(single)).name == "Inline"
+    assert len(await collect(hl.messages(single))) == 3
+    fields = {"event_type": "ping", "payload": {}, "application": inline}
+    assert (await hl.publish_batch(batch, [fields]))[0].id
+    extra = b',"app":"%b","application":{"name":"A"}'
+    await produce(cluster, [message(extra=extra % ref) for ref in (b"no uid", kafka.encode())])
+
+    async def published():
+        return (await hl.http.get(f"/app/{kafka}/msg")).json().get("data")
+
+    await eventually(published)
+
+
+async def test_shorter_retention_is_recorded(cluster, hl, app):
+    for days, hours in [(None, None), (90, None), (2, None), (90, 3)]:
+        await hl.publish(
+            app, "ping", {}, payload_retention_period=days, payload_retention_hours=hours
+        )
+    kept = [each.payload_kept_ms for each in await accepted(cluster, app)]
+    assert kept == [None, None, 48 * 3_600_000, 3 * 3_600_000]
+
+
+async def test_only_what_exists_is_expunged(cluster, hl, app, receiver):
+    await hl.create_endpoint(app, receiver.url())
+    first, second = [await hl.publish(app, "ping", {}, event_id=e) for e in ("e1", "e2")]
+    attempt = (await finished(hl, app, 2))[0].attempts[0].id
+    other = (await hl.create_app("Other")).id
+    assert await status_of(hl.expunge_payload(other, first.id)) == 404
+    assert await status_of(hl.expunge_response(app, second.id, attempt)) == 404
+    assert await status_of(hl.expunge_response(app, first.id, "unknown")) == 404
+    await hl.expunge_payload(app, "e1")
+    await hl.expunge_response(app, first.id, attempt)
+    assert PayloadExpunged(app, first.id) in await events(cluster, "deliveries")
+    assert ResponseExpunged(app, attempt) in await events(cluster, "attempts")
+
+
+async def test_structured_cloud_event_keeps_its_bytes(cluster, hl, app, receiver):
+    await hl.create_endpoint(app, receiver.url(), channels=["b"])
+
+    def event(id_, rest, source=b"/shop"):
+        head = b'"specversion":"1.0","type":"ping","channels":"a, b","traceparent":"x"'
+        return b'{%b,"app":"%b","source":"%b","id":"%b",%b}' % (
+            head,
+            app.encode(),
+            source,
+            id_,
+            rest,
+        )
+
+    first = event(b"1", b'"data":{"n": 1.0}')
+    bad = [event(b"", b'"data":1'), event(b"8", b'"data_base64":"!"')]
+    bad += [event(b"9", b'"data_base64":"/w=="'), b'{"specversion":"1.0"}']
+    text = event(b"2", b'"datacontenttype":"text/csv","data":"a,\\"b"')
+    await produce(
+        cluster, [first, first, *bad, text, event(b"1", b'"data_base64":"WzFd"', b"/other")]
+    )
+    got = {r.body: r.headers["content-type"] for r in await receiver.wait_for(3)}
+    assert got == {b'{"n": 1.0}': JSON, b'a,"b': "text/csv", b"[1]": JSON}
+    assert len(await collect(hl.messages(app))) == 3
+
+
+async def test_binary_cloud_event_keeps_its_bytes(cluster, hl, app, receiver):
+    await hl.create_endpoint(app, receiver.url())
+    attributes = {"specversion": "1.0", "id": "1", "source": "/shop", "type": "ping", "app": app}
+    headers = [(f"ce_{name}", value.encode()) for name, value in attributes.items()]
+    await produce(cluster, [b"1"], headers=headers[:-1])
+    headers += [("content-type", b"application/json; charset=utf-8"), ("odd", b"\xff")]
+    await produce(cluster, [b"{", b' {"n": 1.0}\n'], headers=headers)
+    assert (await receiver.wait_for(1))[0].body == b' {"n": 1.0}\n'
+    assert [m.payload for m in await collect(hl.messages(app))] == [{"n": 1}]
+
+
+async def test_asyncapi_describes_all_three_forms(hl):
+    document = (await hl.http.get("/asyncapi.json")).json()
+    (channel,) = document["channels"].values()
+    names = [each["$ref"].rpartition("/")[2] for each in channel["messages"].values()]
+    _, structured, binary = (document["components"]["messages"][name] for name in names)
+    assert "app" in structured["payload"]["required"]
+    assert "ce_app" in binary["headers"]["required"]

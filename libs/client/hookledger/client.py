@@ -10,9 +10,14 @@ from hookledger.models import (
     App,
     Attempt,
     BatchResult,
+    Bundle,
+    Channel,
+    Connections,
     Delivery,
     DeliveryDetail,
     Endpoint,
+    EventType,
+    Headers,
     Health,
     Message,
     Page,
@@ -83,6 +88,79 @@ class Hookledger:
         response = await self._send("GET", path("app", app, "endpoint", endpoint, "secret"))
         return str(response.json()["key"])
 
+    async def rotate_secret(self, app: str, endpoint: str, **fields: Any) -> str:
+        """Returns the new secret. The fields are `key` and `grace_period_seconds`."""
+        route = path("app", app, "endpoint", endpoint, "secret", "rotate")
+        return str((await self._send("POST", route, content=body(fields))).json()["key"])
+
+    async def get_headers(self, app: str, endpoint: str) -> Headers:
+        return await self._read(Headers, path("app", app, "endpoint", endpoint, "headers"))
+
+    async def update_headers(
+        self, app: str, endpoint: str, headers: Mapping[str, str | None]
+    ) -> None:
+        """Changes only the headers given. None removes one."""
+        route = path("app", app, "endpoint", endpoint, "headers")
+        await self._send("PATCH", route, content=body({"headers": dict(headers)}))
+
+    async def send_example(self, app: str, endpoint: str, **fields: Any) -> Message:
+        route = path("app", app, "endpoint", endpoint, "send-example")
+        return await self._write(Message, "POST", route, fields)
+
+    async def connect(self, app: str, endpoint: str, **fields: Any) -> Connections:
+        """The fields are `channels`, `bundles` and `layout`."""
+        route = path("app", app, "endpoint", endpoint, "connection")
+        return await self._write(Connections, "POST", route, fields)
+
+    async def update_connections(self, app: str, endpoint: str, **fields: Any) -> Connections:
+        """Gives `enabled` or `layout` to the connections named in `channels` and `bundles`."""
+        route = path("app", app, "endpoint", endpoint, "connection")
+        return await self._write(Connections, "PATCH", route, fields)
+
+    async def disconnect(
+        self, app: str, endpoint: str, kind: str, name: str, *, erase_history: bool = False
+    ) -> None:
+        route = path("app", app, "endpoint", endpoint, "connection", kind, name)
+        await self._send("DELETE", route, params={"erase_history": erase_history})
+
+    async def connections(self, app: str, endpoint: str) -> Connections:
+        return await self._read(Connections, path("app", app, "endpoint", endpoint, "connection"))
+
+    async def put_channel(self, app: str, name: str, title: str = "") -> Channel:
+        route = path("app", app, "channel", name)
+        return await self._write(Channel, "PUT", route, {"title": title})
+
+    async def delete_channel(self, app: str, name: str) -> None:
+        await self._send("DELETE", path("app", app, "channel", name))
+
+    def channels(self, app: str, **filters: Any) -> AsyncIterator[Channel]:
+        return self._list(Page[Channel], path("app", app, "channel"), filters)
+
+    async def put_bundle(
+        self, app: str, name: str, channels: Sequence[str], title: str = ""
+    ) -> Bundle:
+        fields = {"channels": channels, "title": title}
+        return await self._write(Bundle, "PUT", path("app", app, "bundle", name), fields)
+
+    async def delete_bundle(self, app: str, name: str) -> None:
+        await self._send("DELETE", path("app", app, "bundle", name))
+
+    def bundles(self, app: str, **filters: Any) -> AsyncIterator[Bundle]:
+        return self._list(Page[Bundle], path("app", app, "bundle"), filters)
+
+    async def put_event_type(self, name: str, **fields: Any) -> EventType:
+        return await self._write(EventType, "PUT", path("event-type", name), fields)
+
+    async def get_event_type(self, name: str) -> EventType:
+        return await self._read(EventType, path("event-type", name))
+
+    async def delete_event_type(self, name: str, *, expunge: bool = False) -> None:
+        """Without `expunge`, it is only archived."""
+        await self._send("DELETE", path("event-type", name), params={"expunge": expunge})
+
+    def event_types(self, **filters: Any) -> AsyncIterator[EventType]:
+        return self._list(Page[EventType], "/event-type", filters)
+
     async def put_policy(
         self, name: str, delays_seconds: Sequence[float], retry_client_errors: bool = True
     ) -> Policy:
@@ -137,6 +215,12 @@ class Hookledger:
 
     async def get_message(self, app: str, message: str) -> Message:
         return await self._read(Message, path("app", app, "msg", message))
+
+    async def expunge_payload(self, app: str, message: str) -> None:
+        await self._send("DELETE", path("app", app, "msg", message, "content"))
+
+    async def expunge_response(self, app: str, message: str, attempt: str) -> None:
+        await self._send("DELETE", path("app", app, "msg", message, "attempt", attempt, "content"))
 
     def messages(self, app: str, **filters: Any) -> AsyncIterator[Message]:
         return self._list(Page[Message], path("app", app, "msg"), filters)

@@ -28,6 +28,8 @@ class App(Model):
     name: str
     metadata: dict[str, str] = {}
     policy: str | None = None
+    max_connections: int | None = None
+    svix_headers: bool = True
     created_at: datetime
     updated_at: datetime
 
@@ -42,6 +44,10 @@ class Endpoint(Model):
     metadata: dict[str, str] = {}
     disabled: bool
     paused: bool
+    paused_because: str | None = None
+    channel_id: str | None = None
+    has_token: bool = False
+    connections_off: int = 0
     event_types: list[str] | None = None
     channels: list[str] | None = None
     contexts: list[str] | None = None
@@ -51,6 +57,44 @@ class Endpoint(Model):
     max_concurrency: int
     created_at: datetime
     updated_at: datetime
+
+
+class Headers(Model):
+    """`sensitive` names those whose values are never shown."""
+
+    headers: dict[str, str]
+    sensitive: list[str]
+
+
+class Connection(Model):
+    kind: Literal["channel", "bundle"]
+    name: str
+    enabled: bool
+    layout: str
+
+
+class Connections(Model):
+    """All of an endpoint's, and how many stayed off because of the app's `max_connections`."""
+
+    data: list[Connection]
+    left_off: int = 0
+
+
+class Channel(Model):
+    name: str
+    title: str
+
+
+class Bundle(Channel):
+    channels: list[str]
+
+
+class EventType(Model):
+    name: str
+    description: str
+    archived: bool
+    deprecated: bool
+    schemas: dict[str, Any] | None = None
 
 
 class Policy(Model):
