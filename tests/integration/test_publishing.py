@@ -190,6 +190,18 @@ async def test_inline_application_is_created_once(cluster, hl):
     await eventually(published)
 
 
+async def test_publisher_key_is_named_and_creates_no_app(cluster, hl, app):
+    key = await hl.http.post("/key", json={"name": "billing", "role": "publisher", "apps": [app]})
+    async with cluster.client(token=key.json()["token"]) as billing:
+        await billing.publish(app, "ping", {}, application={"name": "Ignored"})
+        await billing.publish_batch(app, [{"event_type": "ping", "payload": {}}])
+        uid = secrets.token_hex(4)
+        assert await status_of(billing.publish(uid, "ping", {}, application={"name": "A"})) == 404
+    await hl.publish(app, "ping", {})
+    assert await status_of(hl.get_app(uid)) == 404
+    assert [m.publisher for m in await accepted(cluster, app)] == ["billing", "billing", None]
+
+
 async def test_shorter_retention_is_recorded(cluster, hl, app):
     for days, hours in [(None, None), (90, None), (2, None), (90, 3)]:
         await hl.publish(

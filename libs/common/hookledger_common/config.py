@@ -25,6 +25,9 @@ from hookledger_common.entities import (
 from hookledger_common.errors import NotFound
 from hookledger_common.ids import time_of
 
+_NOTHING: dict[str, str] = {}
+"""Stands for every empty `metadata` and `headers`, which would be an eighth of all the memory."""
+
 
 class Config:
     def __init__(self) -> None:
@@ -125,10 +128,11 @@ class Config:
 
     def connections_for(self, endpoint: Endpoint, channels: Sequence[str]) -> list[Connection]:
         """Those that cover any of these channels, switched on or not."""
+        wanted = set(channels)
         return [
             connection
             for connection in endpoint.connections or ()
-            if any(channel in channels for channel in self.channels_of(endpoint.app, connection))
+            if not wanted.isdisjoint(self.channels_of(endpoint.app, connection))
         ]
 
     def is_switched_off(self, endpoint: Endpoint, channels: Sequence[str]) -> bool:
@@ -141,14 +145,19 @@ class Config:
         self.offset = offset + 1
         if any(self._changed_at.get(scope, -1) >= change.basis for scope in change.scopes):
             return False
-        self._changed_at.update(dict.fromkeys(change.scopes, offset))
         for entity in change.saved:
             self._save(entity, offset)
         for entity in change.deleted:
             self._delete(entity, time_of(change.id))
+        for scope in change.scopes:
+            self._changed_at[self._one_copy(scope)] = offset
         if change.receipt:
             self._keep_receipt(change.receipt.key, change)
         return True
+
+    def _one_copy(self, text: str) -> str:
+        """An app's id is kept once, however many records spell it out."""
+        return app.id if (app := self.apps.get(text)) else text
 
     def _save(self, entity: AnyEntity, offset: int) -> None:
         match entity:
@@ -171,8 +180,14 @@ class Config:
                     del self._app_uids[before.uid]
                 if entity.uid:
                     self._app_uids[entity.uid] = entity.id
-                self.apps[entity.id] = entity
+                self.apps[entity.id] = replace(entity, metadata=entity.metadata or _NOTHING)
             case Endpoint():
+                entity = replace(
+                    entity,
+                    app=self._one_copy(entity.app),
+                    metadata=entity.metadata or _NOTHING,
+                    headers=entity.headers or _NOTHING,
+                )
                 if (former := self.endpoints.get(entity.id)) and former.address != entity.address:
                     self._former.setdefault(entity.id, []).append((offset, former))
                 self.endpoints[entity.id] = entity

@@ -11,6 +11,7 @@ Routed = tuple[tuple[str, ...], tuple[str, ...]]
 
 _SCAN_UP_TO = 3
 _MAX_WEIGHT = 250_000
+_EMPTY_WEIGHT = 10
 
 
 def takes_type(endpoint: Endpoint, event_type: str) -> bool:
@@ -47,7 +48,7 @@ def scan(
 
 
 class Router:
-    """Indexes an app when it is first published to after a change, unless it has few endpoints.
+    """Indexes an app when it is first published to after a change, unless a scan is quicker.
 
     An index weighs one for each endpoint and name in it. Past `max_weight` in all, the indexes
     that were used longest ago are dropped.
@@ -61,7 +62,7 @@ class Router:
 
     def route(self, app_id: str, event_type: str, context: str, channels: Sequence[str]) -> Routed:
         endpoints = self._config.endpoints_of(app_id)
-        if len(endpoints) <= _SCAN_UP_TO:
+        if len(endpoints) <= _SCAN_UP_TO and not any(map(_has_long_lists, endpoints.values())):
             return scan(self._config, endpoints.values(), event_type, context, channels)
         index = self._indexes.get(app_id)
         if index is None or index.revision != self._config.revision(app_id):
@@ -78,6 +79,10 @@ class Router:
             self.weight -= self._indexes.popitem(last=False)[1].weight
         self._indexes[app_id] = index
         return index
+
+
+def _has_long_lists(endpoint: Endpoint) -> bool:
+    return bool(endpoint.connections) or len(endpoint.event_types or ()) > _SCAN_UP_TO
 
 
 class _Index:
@@ -102,7 +107,7 @@ class _Index:
                 self._connected[channel] |= members
                 self._switched_on[channel] |= members if connection.enabled else 0
         parts = (self._ids, self._patterns, self._contexts, self._connected, self._switched_on)
-        self.weight = sum(map(len, parts))
+        self.weight = _EMPTY_WEIGHT + sum(map(len, parts))
 
     def _add(self, endpoint: Endpoint, bit: int) -> None:
         for pattern in endpoint.event_types or ("*",):
