@@ -241,12 +241,12 @@ async def test_structured_cloud_event_keeps_its_bytes(cluster, hl, app, receiver
     first = event(b"1", b'"data":{"n": 1.0}')
     bad = [event(b"", b'"data":1'), event(b"8", b'"data_base64":"!"')]
     bad += [event(b"9", b'"data_base64":"/w=="'), b'{"specversion":"1.0"}']
-    text = event(b"2", b'"datacontenttype":"text/csv","data":"a,\\"b"')
+    text = event(b"2", b'"datacontenttype":"text/csv","data":"\\ufeffa,\\"b"')
     await produce(
         cluster, [first, first, *bad, text, event(b"1", b'"data_base64":"WzFd"', b"/other")]
     )
     got = {r.body: r.headers["content-type"] for r in await receiver.wait_for(3)}
-    assert got == {b'{"n": 1.0}': JSON, b'a,"b': "text/csv", b"[1]": JSON}
+    assert got == {b'{"n": 1.0}': JSON, codecs.BOM_UTF8 + b'a,"b': "text/csv", b"[1]": JSON}
     assert len(await collect(hl.messages(app))) == 3
 
 

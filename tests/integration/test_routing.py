@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.test_configuration import status_of
 from tests.support.ledger import accepted
-from tests.support.waiting import collect, finished
+from tests.support.waiting import collect, eventually, finished
 
 
 @pytest.fixture
@@ -84,6 +84,16 @@ async def test_switched_off_makes_no_delivery_and_the_message_says_so(
     await hl.update_endpoint(app, "off", disabled=False)
     assert await reached(channels=["a"]) == ["main", "off"]
     assert (await hl.summary(app=app)).total == 3
+
+
+async def test_switching_a_connection_off_fails_what_waits_for_it(hl, app, add, receiver):
+    receiver.respond = lambda request: 500
+    await add("main", channels=["a"], policy="hourly")
+    message = await hl.publish(app, "ping", {}, channels=["a"])
+    await eventually(lambda: collect(hl.attempts(app, message.id)))
+    await hl.update_connections(app, "main", channels=["a"], enabled=False)
+    (delivery,) = await finished(hl, app)
+    assert (delivery.reason, len(receiver.requests)) == ("switched_off", 1)
 
 
 async def test_erasing_a_connection_spares_what_another_still_covers(hl, app, add):

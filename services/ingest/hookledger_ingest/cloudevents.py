@@ -97,13 +97,13 @@ def _draft(event: Attributes, data: bytes, content_type: str | None, settings: S
     if channels and len(channels) > MAX_LABELS:
         raise Invalid(f"Name at most {MAX_LABELS} channels.", "body", "channels")
     fields = MessageIn(event.type, channels=channels, context=event.context)
-    data = checked_text(data)
+    unmarked = checked_text(data)
     if content_type and not _is_json(content_type):
         headers = {"content-type": content_type}
         fields.transformations_params = TransformationsParams(data.decode(), headers)
     else:
         # Parsed only as a check: the parser's slice would lose the white space around the value.
-        decode(_JSON, data or b"{}")
-        fields.payload = msgspec.Raw(data or b"{}")
+        decode(_JSON, unmarked or b"{}")
+        fields.payload = msgspec.Raw(unmarked or b"{}")
     key = digest(msgspec.json.encode([event.source, event.id])).hex().encode()
     return draft(event.app.strip(), fields, settings, b"cloudevent\0" + key)
