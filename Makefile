@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: install demo up test faults lint bench lock
+.PHONY: fuzz
 
 install: .venv/installed
 
@@ -22,6 +23,9 @@ test: install
 # The long_ files are too slow for `make test`, which does not collect them.
 faults: install
 	FAULT_SEED=$(SEED) $(BIN)/pytest --capture=no $(ARGS) tests/faults/long_*.py
+
+fuzz: install
+	SEED=$(or $(SEED),1) $(BIN)/pytest --capture=no $(ARGS) tests/fuzz/long_api.py
 
 lint: install
 	$(BIN)/ruff check .

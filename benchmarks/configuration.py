@@ -10,8 +10,8 @@ from hookledger_common.changes import Change, Seal
 from hookledger_common.config import Config
 from hookledger_common.entities import App, Connection, Endpoint
 from hookledger_common.ids import new_id
+from hookledger_common.routing import Router, scan
 from hookledger_common.signing import new_secret
-from hookledger_ingest.routing import Router, scan
 
 _SEAL = Seal("a key that is only ever used in benchmarks")
 

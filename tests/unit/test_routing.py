@@ -8,7 +8,7 @@ from hookledger_common.changes import Change
 from hookledger_common.config import Config
 from hookledger_common.entities import App, Bundle, Channel, Connection, Endpoint
 from hookledger_common.ids import new_id
-from hookledger_ingest.routing import Router, scan
+from hookledger_common.routing import Router, scan
 
 TYPES = ["a", "a.", "a.b", "a.b.c", "a..b", "ab", "ab.c", ".a", "b.a"]
 PATTERNS = [*TYPES, "*", "a.*", "a.b.*", "a..*", "ab.*"]

@@ -11,9 +11,9 @@ from hookledger_common.entities import Endpoint
 from hookledger_common.errors import Invalid
 from hookledger_common.events import MessageAccepted
 from hookledger_common.ids import time_of
+from hookledger_common.routing import takes_type
 from hookledger_common.runtime import Runtime
 from hookledger_ingest.drafts import NO_PAYLOAD, Draft, MessageIn, TransformationsParams, draft
-from hookledger_ingest.routing import takes_type
 
 _SEARCHED = 10_000
 """How many of the app's newest messages are searched, since no index holds their channels."""

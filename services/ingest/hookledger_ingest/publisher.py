@@ -15,11 +15,11 @@ from hookledger_common.errors import Conflict, Forbidden, Invalid, NotFound, Ref
 from hookledger_common.events import MessageAccepted
 from hookledger_common.ids import IdSource
 from hookledger_common.kafka.writer import Writer
+from hookledger_common.routing import Router
 from hookledger_common.runtime import Runtime
 from hookledger_ingest import edits
 from hookledger_ingest.claims import Claim, Claims
 from hookledger_ingest.drafts import Draft, digest
-from hookledger_ingest.routing import Router
 
 Outcome = MessageAccepted | Refusal
 _CLAIM_WAIT_S = 0.05
