@@ -9,6 +9,7 @@ from hookledger_common import policies
 from hookledger_common.changes import Change
 from hookledger_common.clock import DAY_MS
 from hookledger_common.entities import (
+    OPERATOR,
     AnyEntity,
     App,
     Bundle,
@@ -51,7 +52,8 @@ class Config:
         self._app_uids: dict[str, str] = {}
         self._endpoints_by_app: dict[str, dict[str, Endpoint]] = {}
         self._former: dict[str, list[tuple[int, Endpoint]]] = {}
-        self._changed_at: dict[str, int] = {}
+        self._changed_at: dict[str, int] = {OPERATOR.id: -1}
+        self._save(OPERATOR, -1)
 
     def find_app(self, ref: str) -> App | None:
         """`ref` is an id or a uid."""

@@ -38,6 +38,10 @@ class App(Entity, tag="app/1", frozen=True, kw_only=True):
     svix_headers: bool = True
 
 
+OPERATOR = App(id="app_" + "0" * 27, name="Operator", uid="operator", updated_ms=0)
+"""Every installation has this app, whose messages are the alerts."""
+
+
 class Connection(Entity, frozen=True, kw_only=True):
     """An endpoint's link to the channel or bundle of that name."""
 

@@ -43,6 +43,11 @@ def id_for_position(prefix: str, at_ms: int, source: str, offset: int) -> str:
     return f"{first_id_at(prefix, at_ms)}{origin}{offset % 2**32:08x}"
 
 
+def id_for_key(prefix: str, at_ms: int, key: str) -> str:
+    """The same id for the same instant and key."""
+    return first_id_at(prefix, at_ms) + hashlib.sha256(key.encode()).hexdigest()[:_TAIL_DIGITS]
+
+
 def time_of(id_: str) -> int:
     start = id_.index("_") + 1
     return int(id_[start : start + _TIME_DIGITS], 16)

@@ -10,7 +10,7 @@ from hookledger_common import policies
 from hookledger_common.clock import DAY_MS, now_ms
 from hookledger_common.config import Config
 from hookledger_common.config_writer import Edit
-from hookledger_common.entities import App, Endpoint, Policy
+from hookledger_common.entities import OPERATOR, App, Endpoint, Policy
 from hookledger_common.errors import Conflict, Invalid
 from hookledger_common.ids import new_id
 from hookledger_common.names import NAME
@@ -51,6 +51,8 @@ def change_app(config: Config, ref: str, fields: Fields) -> Edit:
 
 def delete_app(config: Config, ref: str) -> Edit:
     app = config.app(ref)
+    if app.id == OPERATOR.id:
+        raise Conflict("The operator app is built in. To stop the alerts, delete its endpoints.")
     return Edit((app.id,), deleted=(app,))
 
 
@@ -127,6 +129,8 @@ def _build(kind: type[Editable], fields: Fields) -> Editable:
 
 
 def _save_app(config: Config, before: App | None, app: App) -> Edit:
+    if app.id == OPERATOR.id and (app.name, app.uid) != (OPERATOR.name, OPERATOR.uid):
+        raise Conflict("The operator app is built in, and keeps its name and uid.")
     scopes = [app.id, *policy_scope(config, before, app)]
     if app.uid and not (before and before.uid == app.uid):
         if holder := config.find_app(app.uid):

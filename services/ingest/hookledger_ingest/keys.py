@@ -7,8 +7,8 @@ from hookledger_common.api.access import TOKEN_PREFIX, token_digest
 from hookledger_common.clock import now_ms
 from hookledger_common.config import Config
 from hookledger_common.config_writer import Edit
-from hookledger_common.entities import Key, Role
-from hookledger_common.errors import Invalid
+from hookledger_common.entities import OPERATOR, Key, Role
+from hookledger_common.errors import Conflict, Invalid
 from hookledger_common.ids import new_id
 from hookledger_common.settings import Settings
 
@@ -46,6 +46,8 @@ def create_key(
     if bool(key.apps) != (role in ("publisher", "portal")):
         advice = "List a publisher's apps. Operator and reader keys see every app, and take none."
         raise Invalid(advice, "body", "apps")
+    if OPERATOR.id in key.apps:
+        raise Conflict("The operator app's alerts concern every app, so it has no keys of its own.")
     return Edit((_SCOPE,), saved=(key,))
 
 

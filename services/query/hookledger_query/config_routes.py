@@ -17,7 +17,7 @@ from hookledger_common.api.models import (
 )
 from hookledger_common.api.permissions import may_edit_endpoints
 from hookledger_common.config import Config
-from hookledger_common.entities import Endpoint
+from hookledger_common.entities import OPERATOR, Endpoint
 from hookledger_common.names import is_sensitive_header
 from hookledger_common.runtime import Runtime
 from hookledger_common.urls import mask_url
@@ -63,14 +63,18 @@ def _apps(config: Config) -> APIRouter:
         exclude_apps_with_no_endpoints: bool = False,
         exclude_apps_with_disabled_endpoints: bool = False,
     ) -> Any:
-        """The second filter leaves out the apps whose endpoints are all disabled."""
+        """The second filter leaves out the apps whose endpoints are all disabled.
+
+        The built-in operator app is never listed. It is at `/app/operator`.
+        """
 
         def listed(app_id: str) -> bool:
             if not (endpoints := config.endpoints_of(app_id).values()):
                 return not exclude_apps_with_no_endpoints
             return not (exclude_apps_with_disabled_endpoints and all(e.disabled for e in endpoints))
 
-        apps = config.apps
+        apps = dict(config.apps)
+        del apps[OPERATOR.id]
         if exclude_apps_with_no_endpoints or exclude_apps_with_disabled_endpoints:
             apps = {id_: app for id_, app in apps.items() if listed(id_)}
         return page_of(paging, "app", apps, AppOut.of)
