@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from benchmarks.bench import Bench
+from benchmarks.history import history
 from benchmarks.processes import metering
 from benchmarks.receiver import Arrivals, receiving
 from benchmarks.results import Result
@@ -89,4 +90,4 @@ DEFAULT: dict[str, Scenario] = {
     "steady": steady,
     "neighbour": neighbour,
 }
-ALL: dict[str, Scenario] = {**DEFAULT, "crowd": crowd, "backlog": backlog}
+ALL: dict[str, Scenario] = {**DEFAULT, "crowd": crowd, "backlog": backlog, "history": history}

@@ -1,12 +1,14 @@
 """Lists, health, metrics and the API documents."""
 
 import json
+import socket
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import TOKEN
+from tests.support.tenants import bearer, make_key
 from tests.support.waiting import collect, finished
 
 
@@ -47,12 +49,54 @@ async def test_timeline_and_summary_follow_app_and_status(hl, app, receiver):
 
 
 @pytest.mark.parametrize(
-    "query", ["status=lost", "limit=0", "iterator=$ne", "iterator=app_" + "0" * 27]
+    "query",
+    [
+        *("limit=0", "iterator=$ne", "iterator=app_" + "0" * 27),
+        *("status=lost", "kind=lost", "reason=lost", "format=lost"),
+        *("since=2027-02-30", "until=1800000000", "since=2027-01-02&until=2027-01-01"),
+    ],
 )
 async def test_bad_query_is_named(hl, query):
     response = await hl.http.get(f"/delivery?{query}")
     assert response.status_code == 422
     assert response.json()["detail"][0]["loc"] == ["query", query.split("=")[0]]
+    assert ("'lost'" in response.text) == ("lost" in query)
+
+
+async def test_message_says_why_each_endpoint_did_not_get_it(hl, app, receiver):
+    settings = {
+        None: {"event_types": ["order.*"]},
+        "switched_off": {"disabled": True},
+        "event_type": {"event_types": ["user.*"]},
+        "context": {"contexts": ["staging"]},
+        "channel": {"channels": ["other"]},
+    }
+    ids = {
+        why: (await hl.create_endpoint(app, receiver.url(), **s)).id for why, s in settings.items()
+    }
+    message = await hl.publish(app, "order.paid", {}, channels=["shop"])
+    await finished(hl, app)
+    ids["created_later"] = (await hl.create_endpoint(app, receiver.url())).id
+    del ids[None]
+    skipped = (await hl.http.get(f"/app/{app}/msg/{message.id}")).json()["skipped"]
+    assert {each["reason"]: each["endpointId"] for each in skipped} == ids
+
+
+async def test_sample_is_marked_and_only_operators_hear_of_the_allow_list(hl, app):
+    # The tests' allow-list has IPv4's loopback alone.
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) as listener:
+        endpoint = await hl.create_endpoint(app, f"http://[::1]:{listener.getsockname()[1]}/")
+        await hl.http.post(f"/app/{app}/endpoint/{endpoint.id}/send-example", json={})
+        route = f"/delivery/{(await finished(hl, app))[0].id}"
+    ours = await hl.http.get(route)
+    theirs = await hl.http.get(route, headers=bearer(await make_key(hl, "portal", app)))
+    assert [theirs.json()[n] for n in ("test", "sample", "reason")] == [
+        True,
+        True,
+        "blocked_address",
+    ]
+    assert "HOOKLEDGER_ALLOW_NETWORK" in ours.json()["hint"]
+    assert "HOOKLEDGER_ALLOW_NETWORK" not in theirs.text
 
 
 async def test_message_of_another_app_is_not_found(hl, app):

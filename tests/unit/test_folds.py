@@ -22,6 +22,8 @@ from hookledger_common.reasons import Reason
 from hookledger_dispatcher.inheritance import Inheritance
 from hookledger_dispatcher.jobs import Window, jobs_of
 from hookledger_query import rows
+from hookledger_query.reliability import badge_for
+from hookledger_query.tallies import longest_in, step_of
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 MESSAGE = MessageAccepted(new_id("msg", 1), "app", "ping", b"{}", (new_id("ep", 1),), 0)
@@ -140,3 +142,14 @@ def test_nesting_is_counted_outside_strings_only(value):
     text = json.dumps(value).encode()
     assert not nests_deeper(text, depth(value))
     assert not depth(value) or nests_deeper(text, depth(value) - 1)
+
+
+@seeded
+@given(st.integers(0, 120_000))
+def test_duration_is_rounded_up_by_at_most_an_eighth(duration_ms):
+    assert duration_ms <= longest_in(step_of(duration_ms)) <= duration_ms * 9 / 8
+
+
+def test_badge_is_green_from_99_percent_and_amber_from_90():
+    badges = [badge_for(success, 1000 - success) for success in (990, 989, 900, 899)]
+    assert badges == ["green", "amber", "amber", "red"]

@@ -45,7 +45,9 @@ class Settings(BaseSettings):
     )
     mongo_url: SecretStr = Field(description="MongoDB connection string.")
     mongo_database: str = "hookledger"
-    retention_days: int = Field(14, ge=1, description="Kafka keeps records three days longer.")
+    retention_days: float = Field(
+        14, gt=0, allow_inf_nan=False, description="Kafka keeps records three days longer."
+    )
 
     allow_network: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_split)] = Field(
         [], description="Private networks that deliveries may reach, such as `127.0.0.0/8`."

@@ -49,7 +49,7 @@ class Claims:
         self._runtime = runtime
         self._rows = runtime.mongo.collections["claims"]
         self._read_model = runtime.read_model
-        self._event_id_ms = runtime.settings.retention_days * DAY_MS
+        self._event_id_ms = round(runtime.settings.retention_days * DAY_MS)
         self._inserts: Batcher[list[Claim], set[Claim]] = Batcher(self._insert, needs="MongoDB")
         self._filled = False
 

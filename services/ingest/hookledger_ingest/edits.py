@@ -60,7 +60,7 @@ def put_policy(policy: Policy, settings: Settings) -> Edit:
     _refuse_built_in(policy.name)
     longest_ms = sum(policy.delays_seconds) * 1000 * (1 + policies.JITTER)
     if longest_ms > settings.retention_days * DAY_MS:
-        advice = f"With jitter these outlast the {settings.retention_days} days of retention."
+        advice = f"With jitter these outlast the {settings.retention_days:g} days of retention."
         raise Invalid(advice, "body", "delaysSeconds")
     return Edit((f"policy:{policy.name}",), saved=(policy,))
 

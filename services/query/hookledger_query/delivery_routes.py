@@ -9,7 +9,9 @@ from fastapi import APIRouter, Request, Response
 from hookledger_common.api.models import Out
 from hookledger_common.errors import NotFound
 from hookledger_common.runtime import Runtime
+from hookledger_query import counting
 from hookledger_query.config_routes import caught_up
+from hookledger_query.failures import Interval, IntervalOut, failures
 from hookledger_query.filters import (
     KINDS,
     StatusFilter,
@@ -40,6 +42,8 @@ class Counts(Out):
 
 class SummaryOut(Counts):
     by_kind: dict[str, Counts]
+    failed_attempts: list[IntervalOut] | None
+    """Only with `interval`."""
 
 
 def router(runtime: Runtime, history: History) -> APIRouter:
@@ -57,20 +61,24 @@ def router(runtime: Runtime, history: History) -> APIRouter:
 
     @routes.get("/summary")
     async def summarise_deliveries(
-        request: Request, search: TimelineFilters, response: Response
+        request: Request, search: TimelineFilters, response: Response, interval: Interval = None
     ) -> SummaryOut:
         """Obeys the timeline's filters, but for `status` and `kind`, by which it counts."""
         search = replace(search, kind=None)
         search, freshness = await resolve(search, config, history, only_app(request))
         response.headers.update(as_of(freshness))
-        counts = await history.count(
-            DELIVERIES, search, lambda labels: (kind_of(labels, config), labels["status"])
+        counts = await counting.count(
+            history, DELIVERIES, search, lambda labels: (kind_of(labels, config), labels["status"])
         )
         by_kind: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         for (kind, status), count in counts.items():
             by_kind[kind][status] = count
         overall = Counts.of(sum(by_kind.values(), Counter[str]()))
-        return SummaryOut(**dict(overall), by_kind={k: Counts.of(by_kind[k]) for k in KINDS})
+        return SummaryOut(
+            **dict(overall),
+            by_kind={k: Counts.of(by_kind[k]) for k in KINDS},
+            failed_attempts=await failures(history, search, interval) if interval else None,
+        )
 
     @routes.get("/{delivery}")
     async def get_delivery(

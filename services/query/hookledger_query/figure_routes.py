@@ -7,10 +7,13 @@ from fastapi import APIRouter, Response
 from hookledger_common.api.models import Out
 from hookledger_common.runtime import Runtime
 from hookledger_query.config_routes import caught_up
+from hookledger_query.counting import count
 from hookledger_query.filters import resolve
 from hookledger_query.history import History
 from hookledger_query.listing import as_of
+from hookledger_query.paging import Page
 from hookledger_query.periods import SinceUntil
+from hookledger_query.reliability import ReliabilityOut, reliability
 from hookledger_query.rows import FAILED, PENDING, SUCCESS
 from hookledger_query.search import Search
 from hookledger_query.tables import DELIVERIES
@@ -37,8 +40,16 @@ def router(runtime: Runtime, history: History) -> APIRouter:
         """Counts deliveries, not attempts."""
         search, freshness = await resolve(Search(app, endpoint, period=period), config, history)
         response.headers.update(as_of(freshness))
-        counts = await history.count(DELIVERIES, search, itemgetter("status"))
+        counts = await count(history, DELIVERIES, search, itemgetter("status"))
         success, pending, fail = (counts[status] for status in (SUCCESS, PENDING, FAILED))
         return EndpointStats(success=success, pending=pending, fail=fail, sending=0, canceled=0)
+
+    @routes.get("/app/{app}/reliability", response_model=Page[ReliabilityOut])
+    async def get_reliability(app: str, response: Response) -> object:
+        """Over the last 24 hours, for every endpoint of the app, on one page."""
+        app_id = config.app(app).id
+        response.headers.update(as_of(await history.model.settle(app_id)))
+        data = await reliability(history, app_id)
+        return {"data": data, "iterator": None, "prevIterator": None, "done": True}
 
     return routes

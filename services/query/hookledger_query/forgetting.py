@@ -29,20 +29,32 @@ class Forgetting:
         self._by_endpoint: defaultdict[str, list[ChannelErasure]] = defaultdict(list)
         self._indexed = 0
 
+    def is_deleted(self, labels: Document) -> bool:
+        return labels.get("endpoint") in self._config.erased or labels["app"] in self._config.erased
+
     def is_erased(self, labels: Document, accepted_ms: int) -> bool:
-        endpoint = labels.get("endpoint", "")
-        if endpoint in self._config.erased or labels["app"] in self._config.erased:
+        if self.is_deleted(labels):
             return True
-        return "channels" in labels and any(
+        if not (self._config.channel_erasures and "channels" in labels):
+            return False
+        return any(
             accepted_ms < time_of(erasure.id)
             and not set(erasure.channels).isdisjoint(labels["channels"])
             and set(erasure.kept).isdisjoint(labels["channels"])
-            for erasure in self._erasures_of(endpoint)
+            for erasure in self._erasures_of(labels.get("endpoint", ""))
         )
 
     def has_erased(self, row: Document) -> bool:
         # Only a row with channels needs its time, and this is asked for every row written.
         return self.is_erased(row, accepted_at(row) if "channels" in row else 0)
+
+    def is_swept(self, row: Document, at_ms: int) -> bool:
+        """Whether the sweeper has a claim on the row, so that two copies of it may differ."""
+        return (
+            self.has_erased(row)
+            or accepted_at(row) < self.cutoffs(at_ms)[1]
+            or row.get("payloadUntil", at_ms) < at_ms
+        )
 
     def is_outlived(self, delivery: Document, accepted_ms: int, at_ms: int) -> bool:
         for_expired, for_others = self.cutoffs(at_ms)

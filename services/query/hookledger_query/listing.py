@@ -89,11 +89,9 @@ class Listing:
 async def _all_items(
     history: History, table: Table, search: Search, shape: Shape, paging: Paging
 ) -> AsyncIterator[Iterable[Document]]:
-    """A page at a time, so that a slow reader holds neither memory nor a cursor."""
     paging = replace(paging, limit=32 if shape.has_payloads else 500)
-    while rows := await history.page(table, search, paging):
+    async for rows in history.pages(table, search, paging):
         yield (await shape.show(rows)).values()
-        paging = replace(paging, beyond=rows[-1]["_id"])
 
 
 async def _json_lines(pages: AsyncIterator[Iterable[Document]]) -> AsyncIterator[bytes]:

@@ -10,6 +10,8 @@ from fastapi import Depends, Query
 
 from hookledger_common.api.models import Out
 from hookledger_common.errors import Invalid
+from hookledger_common.ids import time_of
+from hookledger_query.search import Period
 
 Item = TypeVar("Item")
 _CURSOR = re.compile(r"(?P<back>-?)(?P<id>[a-z]+_[0-9a-f]{27,43}|name_[A-Za-z0-9_.-]{1,256})")
@@ -33,6 +35,13 @@ class Paging:
     def expect(self, prefix: str) -> None:
         if self.beyond and not self.beyond.startswith(prefix + "_"):
             raise Invalid("This cursor is from another list.", "query", "iterator")
+
+    def period(self) -> Period:
+        """When the rows from this page on can lie."""
+        if not self.beyond:
+            return Period()
+        at_ms = time_of(self.beyond)
+        return Period(0, at_ms + 1) if self.descending else Period(at_ms)
 
     def of_ids(self, ids: Iterable[str]) -> list[str]:
         """This page of ids that are at hand, and one more if there is one."""

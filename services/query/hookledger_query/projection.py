@@ -12,7 +12,9 @@ from hookledger_common.runtime import Runtime
 from hookledger_query import store, tables
 from hookledger_query.batch import Batch
 from hookledger_query.forgetting import Forgetting
+from hookledger_query.recount import count_all
 from hookledger_query.stream import Place, Stream
+from hookledger_query.sweeper import Sweeper
 
 SERVICE = "query"
 
@@ -28,7 +30,11 @@ _BUSY_BYTES = 8 * 1024
 
 
 class Projection:
-    def __init__(self, runtime: Runtime, bookmark: Bookmark, stream: Stream) -> None:
+    def __init__(
+        self, runtime: Runtime, bookmark: Bookmark, stream: Stream, *, is_last: bool
+    ) -> None:
+        self._runtime = runtime
+        self._is_last = is_last
         self._model = runtime.read_model
         self._bookmark = bookmark
         self._stream = stream
@@ -45,9 +51,15 @@ class Projection:
                 await self._stream.wait(1)
 
     async def reach(self, end: Place | None = None) -> None:
-        """Writes everything before `end`, or before the end of the log."""
+        """Writes everything before `end`, or before the end of the log.
+
+        Rollups and retention span all partitions, so the end of the last one sees to those.
+        """
         await self._fold(end or await self._stream.end())
         await self._write(hold=0, since_ms=0)
+        if self._is_last and end is None:
+            await Sweeper(self._runtime).drop_outlived()
+            await count_all(self._model)
 
     async def _turn(self) -> int:
         size = await self._fold(await self._stream.end())
@@ -86,4 +98,5 @@ async def projecting(runtime: Runtime, partition: int) -> AsyncIterator[Projecti
         log.cursor(topics.deliveries_at(partition), saved.get("deliveries"), watch=SERVICE) as one,
         log.cursor(topics.attempts_at(partition), saved.get("attempts"), watch=SERVICE) as other,
     ):
-        yield Projection(runtime, bookmark, Stream(log, one, other, saved.get("as_of_ms", 0)))
+        stream = Stream(log, one, other, saved.get("as_of_ms", 0))
+        yield Projection(runtime, bookmark, stream, is_last=partition == topics.partitions - 1)

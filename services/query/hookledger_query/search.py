@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import reduce
 
 from hookledger_common.config import Config
 from hookledger_common.ids import END_OF_TIME
@@ -43,7 +44,7 @@ class Search:
     trigger: str | None = None
     status_code_class: int | None = None
 
-    def tests(self, config: Config) -> list[Test]:
+    def test(self, config: Config) -> Test:
         """For the labels: all but `message`, `tag` and `period`."""
         part = (self.event_type_part or "").casefold()
         tests: list[tuple[object, Test]] = [
@@ -59,7 +60,12 @@ class Search:
             (self.trigger, lambda row: row["trigger"] == self.trigger),
             (self.status_code_class, lambda r: r["code"] // 100 * 100 == self.status_code_class),
         ]
-        return [test for value, test in tests if value is not None]
+        chosen = [test for value, test in tests if value is not None]
+        return reduce(_both, chosen) if chosen else bool
+
+
+def _both(one: Test, other: Test) -> Test:
+    return lambda row: one(row) and other(row)
 
 
 def kind_of(labels: Document, config: Config) -> str | None:

@@ -1,5 +1,7 @@
 """Wires query together."""
 
+import asyncio
+
 from fastapi import APIRouter
 
 from hookledger_common.kafka.group import Lease
@@ -14,6 +16,7 @@ from hookledger_query import (
 )
 from hookledger_query.history import History
 from hookledger_query.projection import SERVICE, projecting
+from hookledger_query.recount import keep_counting
 from hookledger_query.sweeper import Sweeper
 
 
@@ -34,12 +37,18 @@ class Query:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._group = runtime.group(SERVICE, runtime.topics.deliveries, self._own)
-        runtime.keep_running(Sweeper(runtime).run)
 
     async def run(self) -> None:
         await self._group.run(self._runtime.stopping)
 
     async def _own(self, lease: Lease) -> None:
-        async with projecting(self._runtime, lease.partition) as projection:
+        async with (
+            projecting(self._runtime, lease.partition) as projection,
+            asyncio.TaskGroup() as tasks,
+        ):
+            # One replica does these for all partitions. Two at once, in a hand-over, do no harm.
+            if lease.partition == 0:
+                tasks.create_task(keep_counting(self._runtime.read_model))
+                tasks.create_task(Sweeper(self._runtime).run())
             lease.ready()
             await projection.follow()

@@ -1,6 +1,7 @@
 """Writes the read model. Writing the same thing twice changes nothing."""
 
 from itertools import filterfalse
+from operator import itemgetter
 
 from pymongo import ReplaceOne, UpdateOne
 
@@ -10,7 +11,9 @@ from hookledger_common.mongo import Document, insert_new
 from hookledger_common.read_model import ReadModel
 from hookledger_query import rows
 from hookledger_query.batch import Steps, Writes
+from hookledger_query.changes import note
 from hookledger_query.forgetting import Forgetting
+from hookledger_query.tables import ATTEMPTS, DELIVERIES, MESSAGES
 
 _PAYLOADS_AT_ONCE = 32
 
@@ -29,7 +32,13 @@ async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> Non
     await insert_new(model.attempts, attempts)
     for index in await insert_new(model.deliveries, [fresh.row for fresh in new]):
         writes.steps[new[index].row["_id"]] += new[index].steps
-    await _update(model, writes.steps, forgetting)
+    moved, later_attempts = await _update(model, writes.steps, forgetting)
+    written = {
+        MESSAGES: messages,
+        DELIVERIES: [fresh.row for fresh in new] + moved,
+        ATTEMPTS: attempts + later_attempts,
+    }
+    await note(model, {table: map(itemgetter("_id"), each) for table, each in written.items()})
     await _expunge(model, writes.payloads, writes.responses)
 
 
@@ -40,21 +49,32 @@ async def drop_payloads(model: ReadModel, query: Document) -> None:
         await model.messages.bulk_write(emptied, ordered=False)
 
 
-async def _update(model: ReadModel, steps: dict[str, Steps], forgetting: Forgetting) -> None:
-    """A step whose delivery has no row belongs to history that is gone."""
+async def _update(
+    model: ReadModel, steps: dict[str, Steps], forgetting: Forgetting
+) -> tuple[list[Document], list[Document]]:
+    """Returns the deliveries that may have changed state, and the attempts that were written.
+
+    A step whose delivery has no row belongs to history that is gone.
+    """
     if not steps:
-        return
-    replacements, attempts = [], []
+        return [], []
+    replacements, moved, attempts = [], [], []
     found = model.deliveries.find({"_id": {"$in": list(steps)}}, batch_size=len(steps))
     for row in filterfalse(forgetting.has_erased, await found.to_list(None)):
-        before = row["position"]
-        attempts += _advance(row, sorted(steps[row["_id"]], key=lambda step: step[1]))
+        before, state = row["position"], (row["status"], row.get("reason"))
+        in_order = sorted(steps[row["_id"]], key=itemgetter(1))
+        attempts += _advance(row, in_order)
+        # Whoever applied a step before may have died without leaving a note of it.
+        is_repeat = bool(in_order) and in_order[0][1] <= before
+        if is_repeat or state != (row["status"], row.get("reason")):
+            moved.append(row)
         if row["position"] > before:
             older = {"_id": row["_id"], "position": {"$lt": row["position"]}}
             replacements.append(ReplaceOne(older, row))
     await insert_new(model.attempts, attempts)
     if replacements:
         await model.deliveries.bulk_write(replacements, ordered=False)
+    return moved, attempts
 
 
 async def _expunge(

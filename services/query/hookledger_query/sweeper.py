@@ -2,20 +2,28 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from pymongo.errors import PyMongoError
 
 from hookledger_common.clock import now_ms
-from hookledger_common.ids import time_of
+from hookledger_common.ids import message_of, time_of
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
 from hookledger_query import store
+from hookledger_query.changes import noting
+from hookledger_query.finder import Finder, Wanted
 from hookledger_query.forgetting import Forgetting, accepted_at
+from hookledger_query.history import of_message
+from hookledger_query.paging import Paging
+from hookledger_query.rows import PENDING
+from hookledger_query.search import Period
 from hookledger_query.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 
 _SETTLE_MS = 60_000
 """A projection may still be writing rows that it read before it heard of the erasure."""
-_ROWS_AT_ONCE = 5000
+_RETENTION_EVERY_MS = 300_000
+_ROWS_AT_ONCE = 1000
 
 
 class Sweeper:
@@ -23,50 +31,85 @@ class Sweeper:
         self._config = runtime.config
         self._model = runtime.read_model
         self._forgetting = Forgetting(runtime.config, runtime.settings)
+        self._erasures_seen: dict[str, int] = {}
 
     async def run(self) -> None:
+        every_ms, due_ms = min(_RETENTION_EVERY_MS, self._forgetting.kept_ms // 4), 0
         while True:
-            await asyncio.sleep(2)
-            try:
+            # Health reports an outage, and the next sweep starts over.
+            with suppress(PyMongoError):
                 await self._erase()
                 await store.drop_payloads(self._model, {"payloadUntil": {"$lte": now_ms()}})
-            except PyMongoError:
-                # Health reports the outage, and the next sweep starts over.
-                continue
+                if now_ms() >= due_ms:
+                    await self.drop_outlived()
+                    due_ms = now_ms() + every_ms
+            await asyncio.sleep(1)
+
+    async def drop_outlived(self) -> None:
+        """Attempts, deliveries, then messages: what a crash leaves can still be found."""
+        at_ms = now_ms()
+        old = Period(0, self._forgetting.cutoffs(at_ms)[1])
+        async for rows in self._oldest(DELIVERIES, old, {"status": {"$ne": PENDING}}):
+            gone = [r for r in rows if self._forgetting.is_outlived(r, accepted_at(r), at_ms)]
+            await self._delete(ATTEMPTS, [id_ for row in gone for id_ in row.get("attempts", ())])
+            await self._delete(DELIVERIES, [row["_id"] for row in gone])
+        async for rows in self._oldest(MESSAGES, old, {}):
+            first, last = (of_message(rows[index]["_id"])["_id"] for index in (0, -1))
+            left = self._model.deliveries.find({"_id": first | {"$lt": last["$lt"]}}, {"_id": 1})
+            needed = {message_of(delivery["_id"]) async for delivery in left}
+            await self._delete(MESSAGES, [row["_id"] for row in rows if row["_id"] not in needed])
+        # An attempt that was written just as its delivery went is older than every delivery.
+        oldest = await self._model.deliveries.find_one({}, sort=[("_id", 1)])
+        stray = {"delivery": {"$lt": oldest["_id"]}} if oldest else {}
+        before = old & Period(0, time_of(oldest["_id"])) if oldest else old
+        async for rows in self._oldest(ATTEMPTS, before, stray):
+            await self._delete(ATTEMPTS, [row["_id"] for row in rows])
 
     async def _erase(self) -> None:
+        """Sweeps when an erasure is new, and again once nothing can be on its way in."""
         config = self._config
-        lists = {
-            "deletions": list(config.erased.items()),
-            "channels": [(each.endpoint, time_of(each.id)) for each in config.channel_erasures],
-        }
-        done = await self._model.erasures.find_one({"_id": "done"}) or {}
-        for name, erasures in lists.items():
-            settled_ms = now_ms() - _SETTLE_MS
-            count = done.get(name, 0)
-            for index, (id_, at_ms) in enumerate(erasures[count:], count):
-                await self._erase_from(id_)
-                count += index == count and at_ms < settled_ms
-            if count > done.get(name, 0):
-                await self._model.erasures.update_one(
-                    {"_id": "done"}, {"$max": {name: count}}, upsert=True
-                )
-
-    async def _erase_from(self, id_: str) -> None:
-        if id_.startswith("app_"):
-            async for messages in self._batches(MESSAGES, {"app": id_}):
-                await self._delete(MESSAGES, [row["_id"] for row in messages])
+        lengths = {"deletions": len(config.erased), "channels": len(config.channel_erasures)}
+        if not any(lengths.values()):
             return
-        async for rows in self._batches(DELIVERIES, {"endpoint": id_}):
-            gone = [row for row in rows if self._forgetting.is_erased(row, accepted_at(row))]
-            await self._delete(ATTEMPTS, [each for row in gone for each in row.get("attempts", ())])
-            await self._delete(DELIVERIES, [row["_id"] for row in gone])
+        done = await self._model.erasures.find_one({"_id": "done"}) or {}
+        if all(done.get(name, 0) >= length for name, length in lengths.items()):
+            return
+        times = {
+            "deletions": list(config.erased.values()),
+            "channels": [time_of(each.id) for each in config.channel_erasures],
+        }
+        settled = {name: _settled(times[name], done.get(name, 0)) for name in times}
+        if lengths != self._erasures_seen or any(n > done.get(k, 0) for k, n in settled.items()):
+            await self._drop_erased()
+            await self._model.erasures.update_one({"_id": "done"}, {"$max": settled}, upsert=True)
+            self._erasures_seen = lengths
 
-    async def _batches(self, table: Table, query: Document) -> AsyncIterator[list[Document]]:
-        async with table.of(self._model).find(query, {"event": 0}) as found:
+    async def _drop_erased(self) -> None:
+        suspects = Wanted(lambda labels: self._forgetting.is_erased(labels, 0))
+        paging = Paging(_ROWS_AT_ONCE, None, descending=True, backwards=False)
+        for table in (ATTEMPTS, DELIVERIES, MESSAGES):
+            finder = Finder(self._model, table, without=("event", "headers", "body"))
+            async for rows in finder.rows(suspects, paging):
+                gone = filter(self._forgetting.has_erased, rows)
+                await self._delete(table, [row["_id"] for row in gone])
+
+    async def _oldest(
+        self, table: Table, period: Period, where: Document
+    ) -> AsyncIterator[list[Document]]:
+        query = {"_id": table.ids_in(period), **where}
+        fields = ("status", "reason", "attempts")
+        async with table.of(self._model).find(query, fields, sort=[("_id", 1)]) as found:
             while rows := await found.to_list(_ROWS_AT_ONCE):
                 yield rows
 
     async def _delete(self, table: Table, ids: list[str]) -> None:
         if ids:
-            await table.of(self._model).delete_many({"_id": {"$in": ids}})
+            async with noting(self._model, table, ids):
+                await table.of(self._model).delete_many({"_id": {"$in": ids}})
+
+
+def _settled(times_ms: list[int], done: int) -> int:
+    """How many of the erasures, from the first, are old enough to be done with."""
+    while done < len(times_ms) and times_ms[done] < now_ms() - _SETTLE_MS:
+        done += 1
+    return done

@@ -66,7 +66,7 @@ class Topics:
             "min.insync.replicas": min(2, settings.replicas),
             "retention.bytes": -1,
         }
-        kept_ms = (settings.retention_days + SPARE_DAYS) * DAY_MS
+        kept_ms = round((settings.retention_days + SPARE_DAYS) * DAY_MS)
         expiring = shared | {"retention.ms": kept_ms, "segment.ms": DAY_MS // 4}
         return [
             NewTopic(name, partitions, settings.replicas, topic_configs=_as_text(configs))
