@@ -115,6 +115,7 @@ async def test_odd_responses_are_recorded_and_rendered(hl, app, receiver):
         "/bomb": Reply(200, {"content-encoding": "gzip"}, gzip.compress(bytes(5_000_000))),
         "/endless": endless(),
         "/cut?key=a-long-planted-token": Reply(body=b"." * (16384 - 14) + b"a-long-planted-token"),
+        "/many?" + "&".join(f"planted{n}" for n in range(300)): Reply(body=b"." * 16000),
     }
     receiver.respond = lambda request: answers[request.target.decode()]
     paths = {(await hl.create_endpoint(app, receiver.url(path))).id: path for path in answers}
@@ -130,3 +131,4 @@ async def test_odd_responses_are_recorded_and_rendered(hl, app, receiver):
     assert len(got["/bomb"].response) < 16384
     assert got["/endless"].response == "x" * 16384
     assert got["/cut"].response.endswith("...***")
+    assert got["/many"].response == "***"

@@ -13,6 +13,8 @@ from hookledger_dispatcher.verdicts import Verdict
 
 MIN_LENGTH = 6
 """Shorter values, such as the `1` of `?v=1`, turn up in a response by chance."""
+_MAX_SEARCHED = 64 * KEPT_BYTES
+"""Past this the text is masked whole: a URL with hundreds of values must not stall the process."""
 _MASK = MASK.encode()
 
 
@@ -36,6 +38,8 @@ class Scrubber:
         """The same object if it holds no secret."""
         if len(text) < MIN_LENGTH:
             return text
+        if len(text) * len(self._forms) > _MAX_SEARCHED:
+            return _MASK
         was_cut = len(text) >= KEPT_BYTES
         for form in self._forms:
             text = text.replace(form, _MASK)
