@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter, Request
@@ -11,12 +12,12 @@ from hookledger_common.api.access import REVOCATION_S
 from hookledger_common.api.keys import KeyOut, key_by_id
 from hookledger_common.api.models import Out
 from hookledger_common.config import Config
-from hookledger_common.config_writer import ConfigWriter
+from hookledger_common.config_writer import ConfigWriter, Edit
 from hookledger_common.entities import Key
 from hookledger_common.errors import Refusal
 from hookledger_common.settings import Settings
-from hookledger_ingest import keys
-from hookledger_ingest.inputs import In, Title
+from hookledger_ingest import edits, keys
+from hookledger_ingest.inputs import AppIn, In, Title
 from hookledger_ingest.writing import Post, Write
 
 _WEEK_S = 7 * 86_400
@@ -37,6 +38,7 @@ class NewKeyOut(KeyOut):
 
 
 class PortalIn(In):
+    application: AppIn | None = Field(None, description="Made if the app does not exist yet.")
     expiry: int | None = Field(None, ge=1, le=_WEEK_S, description="Seconds. By default, a week.")
     read_only: bool | None = None
     capabilities: list[str] | None = None
@@ -52,6 +54,12 @@ class PortalOut(Out):
 class ExpireIn(In):
     session_ids: list[str] | None = None
     expiry: Literal[0] | None = Field(None, description="Tokens always expire at once.")
+
+
+def _create_app(config: Config, ref: str, new: AppIn) -> Edit:
+    if existing := config.find_app(ref):
+        raise edits.UidTaken(existing)
+    return edits.put_app(config, ref, new.given())
 
 
 def router(writer: ConfigWriter, settings: Settings) -> APIRouter:
@@ -80,6 +88,9 @@ def router(writer: ConfigWriter, settings: Settings) -> APIRouter:
     async def create_portal_access(
         app: str, body: PortalIn, request: Request, write: Post
     ) -> PortalOut:
+        if new := body.application:
+            with suppress(edits.UidTaken):
+                await writer.write(lambda c: _create_app(c, app, new), actor=write.actor)
         limited = body.capabilities is not None and not _EDITING.issubset(body.capabilities)
         key = await write.save(
             writer,
