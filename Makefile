@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo up test faults lint bench lock
-.PHONY: fuzz
+.PHONY: install demo up test test-sdks faults fuzz lint bench lock
 
 install: .venv/installed
 
@@ -26,6 +25,12 @@ faults: install
 
 fuzz: install
 	SEED=$(or $(SEED),1) $(BIN)/pytest --capture=no $(ARGS) tests/fuzz/long_api.py
+
+# Downloads Svix's official SDKs, and needs Node.js, Go, Java and Maven.
+test-sdks: install
+	$(BIN)/pytest tests/sdks/test_python.py tests/sdks/other_languages.py $(ARGS)
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/svix-1 svix==1.99.1
+	PYTHONPATH=$(CURDIR)/.venv/svix-1 SVIX_MAJOR=1 $(BIN)/pytest tests/sdks/test_python.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
