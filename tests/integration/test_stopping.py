@@ -51,17 +51,22 @@ async def test_attempt_in_flight_at_the_switch_gets_no_retry(hl, app, receiver):
     switched = asyncio.Event()
 
     async def fail_late(request):
-        await switched.wait()
+        if b"slow" in request.body:
+            await switched.wait()
         return 500
 
     receiver.respond = fail_late
     endpoint = await hl.create_endpoint(app, receiver.url(), channels=["a"], policy="hourly")
     await hl.publish(app, "ping", {}, channels=["a"])
-    await receiver.wait_for(1)
+    await attempted(hl, app, 1)
+    await hl.publish(app, "ping", {"slow": True}, channels=["a"])
+    await receiver.wait_for(2)
     await switch_off(hl, app, endpoint, "a")
+    # Once the waiting one has failed, the scheduler has been through the endpoint's rows.
+    await finished(hl, app)
     switched.set()
 
-    (delivery,) = await finished(hl, app)
+    _, delivery = await finished(hl, app, 2)
     assert [attempt.reason for attempt in delivery.attempts] == ["server_error", "switched_off"]
 
 
@@ -81,6 +86,8 @@ async def test_410_pauses_but_not_from_an_old_url_or_a_test_send(hl, app, receiv
     assert await eventually(lambda: paused_because(hl, app, gone)) == GONE
     assert not await paused_because(hl, app, moved)
     assert not await paused_because(hl, app, tested)
+    audit = await hl.http.get("/audit", params={"subject": gone.id})
+    assert audit.json()["data"][0]["actor"] == "hookledger"
 
 
 async def test_five_days_of_failure_are_found_by_a_process_that_saw_none(
