@@ -16,14 +16,14 @@ from hookledger_common.events import (
     Handover,
     MessageAccepted,
 )
+from hookledger_common.history import rows
+from hookledger_common.history.tallies import longest_in, step_of
 from hookledger_common.ids import IdSource, delivery_id, message_of, new_id, time_of
 from hookledger_common.json_text import nests_deeper
 from hookledger_common.reasons import Reason
 from hookledger_dispatcher.inheritance import Inheritance
 from hookledger_dispatcher.jobs import Window, jobs_of
-from hookledger_query import rows
 from hookledger_query.reliability import badge_for
-from hookledger_query.tallies import longest_in, step_of
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 MESSAGE = MessageAccepted(new_id("msg", 1), "app", "ping", b"{}", (new_id("ep", 1),), 0)

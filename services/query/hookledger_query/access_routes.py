@@ -10,11 +10,11 @@ from hookledger_common.api.keys import KeyOut, key_by_id
 from hookledger_common.api.models import Out
 from hookledger_common.clock import now_ms, to_datetime
 from hookledger_common.entities import Role
+from hookledger_common.history.paging import Page, Paged
 from hookledger_common.ids import time_of
 from hookledger_common.runtime import Runtime
 from hookledger_query.audit import Action, Audit, Entry
 from hookledger_query.config_routes import caught_up, page_of
-from hookledger_query.paging import Page, Paged
 
 
 class EntryOut(Out):

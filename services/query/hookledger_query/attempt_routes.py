@@ -6,6 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 
 from hookledger_common.errors import NotFound
+from hookledger_common.history.history import History
+from hookledger_common.history.paging import Page
+from hookledger_common.history.rows import DELIVERED, FAILED, RETRYING
+from hookledger_common.history.search import Search
+from hookledger_common.history.tables import ATTEMPTS
 from hookledger_common.ids import message_of
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
@@ -21,13 +26,8 @@ from hookledger_query.filters import (
     resolve,
     views_for,
 )
-from hookledger_query.history import History
 from hookledger_query.listing import Listed, Shape, exact_json, plain
 from hookledger_query.message_views import message_item
-from hookledger_query.paging import Page
-from hookledger_query.rows import DELIVERED, FAILED, RETRYING
-from hookledger_query.search import Search
-from hookledger_query.tables import ATTEMPTS
 from hookledger_query.views import AttemptOut, SvixAttemptOut
 
 _OUTCOMES = {0: (DELIVERED,), 2: (RETRYING, FAILED)}

@@ -10,10 +10,10 @@ from hookledger_common.events import (
     PayloadExpunged,
     ResponseExpunged,
 )
+from hookledger_common.history import rows
+from hookledger_common.history.rows import Step
 from hookledger_common.kafka.records import first_position
 from hookledger_common.mongo import Document
-from hookledger_query import rows
-from hookledger_query.rows import Step
 from hookledger_query.stream import Gulp, Place
 
 Steps = list[tuple[Step, int]]

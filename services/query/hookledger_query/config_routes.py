@@ -18,11 +18,11 @@ from hookledger_common.api.models import (
 from hookledger_common.api.permissions import may_edit_endpoints
 from hookledger_common.config import Config
 from hookledger_common.entities import OPERATOR, Endpoint
+from hookledger_common.history.paging import Page, Paged, Paging
 from hookledger_common.names import is_sensitive_header
 from hookledger_common.runtime import Runtime
 from hookledger_common.urls import mask_url
 from hookledger_query import connection_routes
-from hookledger_query.paging import Page, Paged, Paging
 
 
 class HeadersOut(Out):

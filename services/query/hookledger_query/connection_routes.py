@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from hookledger_common.api.models import BundleOut, ChannelOut, ConnectionOut, Out, name_of
 from hookledger_common.config import Config
 from hookledger_common.entities import Kind, Layout, Source
-from hookledger_query.paging import Page, Paged, Paging
+from hookledger_common.history.paging import Page, Paged, Paging
 
 
 class ConnectedOut(Out):

@@ -7,18 +7,25 @@ from itertools import pairwise
 from typing import TypeVar
 
 from hookledger_common.clock import now_ms
+from hookledger_common.history.catalogue import Sieve
+from hookledger_common.history.changes import uncounted
+from hookledger_common.history.history import History
+from hookledger_common.history.paging import Paging
+from hookledger_common.history.rollups import Rollups
+from hookledger_common.history.search import Period, Search
+from hookledger_common.history.series import series_of
+from hookledger_common.history.survey import Survey
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, Table
+from hookledger_common.history.tallies import (
+    DURATIONS,
+    OF_TABLE,
+    UNTIMED,
+    Tally,
+    longest_in,
+    split_cell,
+)
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
-from hookledger_query.catalogue import Sieve
-from hookledger_query.changes import uncounted
-from hookledger_query.history import History
-from hookledger_query.paging import Paging
-from hookledger_query.rollups import Rollups
-from hookledger_query.search import Period, Search
-from hookledger_query.series import series_of
-from hookledger_query.survey import Survey
-from hookledger_query.tables import ATTEMPTS, DELIVERIES, Table
-from hookledger_query.tallies import DURATIONS, OF_TABLE, UNTIMED, Tally, longest_in, split_cell
 
 Key = TypeVar("Key", bound=Hashable)
 _WHOLE_PAGES = Paging(1000, None, descending=True, backwards=False)

@@ -8,6 +8,11 @@ from fastapi import APIRouter, Request, Response
 
 from hookledger_common.api.models import Out
 from hookledger_common.errors import NotFound
+from hookledger_common.history.history import History
+from hookledger_common.history.paging import Page
+from hookledger_common.history.rows import STATUSES
+from hookledger_common.history.search import kind_of
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES
 from hookledger_common.runtime import Runtime
 from hookledger_query import counting
 from hookledger_query.config_routes import caught_up
@@ -20,12 +25,7 @@ from hookledger_query.filters import (
     resolve,
     views_for,
 )
-from hookledger_query.history import History
 from hookledger_query.listing import Listed, Shape, as_of
-from hookledger_query.paging import Page
-from hookledger_query.rows import STATUSES
-from hookledger_query.search import kind_of
-from hookledger_query.tables import ATTEMPTS, DELIVERIES
 from hookledger_query.views import DeliveryDetailOut, DeliveryOut
 
 

@@ -5,18 +5,18 @@ from operator import itemgetter
 from fastapi import APIRouter, Response
 
 from hookledger_common.api.models import Out
+from hookledger_common.history.history import History
+from hookledger_common.history.paging import Page
+from hookledger_common.history.periods import SinceUntil
+from hookledger_common.history.rows import FAILED, PENDING, SUCCESS
+from hookledger_common.history.search import Search
+from hookledger_common.history.tables import DELIVERIES
 from hookledger_common.runtime import Runtime
 from hookledger_query.config_routes import caught_up
 from hookledger_query.counting import count
 from hookledger_query.filters import resolve
-from hookledger_query.history import History
 from hookledger_query.listing import as_of
-from hookledger_query.paging import Page
-from hookledger_query.periods import SinceUntil
 from hookledger_query.reliability import ReliabilityOut, reliability
-from hookledger_query.rows import FAILED, PENDING, SUCCESS
-from hookledger_query.search import Search
-from hookledger_query.tables import DELIVERIES
 
 
 class EndpointStats(Out):

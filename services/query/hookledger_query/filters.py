@@ -10,12 +10,12 @@ from pydantic import BeforeValidator, WithJsonSchema
 from hookledger_common.config import Config
 from hookledger_common.errors import NotFound
 from hookledger_common.events import Trigger
+from hookledger_common.history.history import History
+from hookledger_common.history.periods import AfterBefore, SinceUntil
+from hookledger_common.history.rows import DELIVERED, FAILED, RETRYING, STATUSES
+from hookledger_common.history.search import Search
 from hookledger_common.read_model import Freshness
 from hookledger_common.reasons import Reason
-from hookledger_query.history import History
-from hookledger_query.periods import AfterBefore, SinceUntil
-from hookledger_query.rows import DELIVERED, FAILED, RETRYING, STATUSES
-from hookledger_query.search import Search
 from hookledger_query.views import Views
 
 KINDS = ("webhook", "slack", "discord", "fetch", "extraction", "upload")

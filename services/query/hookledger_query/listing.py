@@ -14,13 +14,13 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from hookledger_common.clock import to_datetime
+from hookledger_common.history.history import History
+from hookledger_common.history.paging import Paged, Paging
+from hookledger_common.history.search import Search
+from hookledger_common.history.tables import Table
 from hookledger_common.mongo import Document
 from hookledger_common.read_model import Freshness
 from hookledger_query.filters import listed, one_of
-from hookledger_query.history import History
-from hookledger_query.paging import Paged, Paging
-from hookledger_query.search import Search
-from hookledger_query.tables import Table
 
 AS_OF = "Hookledger-As-Of"
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}

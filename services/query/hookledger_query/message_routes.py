@@ -5,12 +5,16 @@ from functools import partial
 
 from fastapi import APIRouter, Response
 
+from hookledger_common.history.history import History
+from hookledger_common.history.paging import Page
+from hookledger_common.history.rows import message_in
+from hookledger_common.history.search import Search
+from hookledger_common.history.tables import DELIVERIES, MESSAGES
 from hookledger_common.ids import message_of
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
 from hookledger_query.config_routes import caught_up
 from hookledger_query.filters import SvixFilters, SvixStatusFilter, resolve
-from hookledger_query.history import History
 from hookledger_query.listing import Listed, Shape, exact_json, plain
 from hookledger_query.message_views import (
     SVIX_STATUSES,
@@ -23,10 +27,6 @@ from hookledger_query.message_views import (
     progress_of,
     skipped,
 )
-from hookledger_query.paging import Page
-from hookledger_query.rows import message_in
-from hookledger_query.search import Search
-from hookledger_query.tables import DELIVERIES, MESSAGES
 
 
 def router(runtime: Runtime, history: History) -> APIRouter:

@@ -12,10 +12,10 @@ from hookledger_common.clock import now_ms, to_datetime
 from hookledger_common.config import Config
 from hookledger_common.entities import Endpoint
 from hookledger_common.events import MessageAccepted
+from hookledger_common.history.rows import FAILED, PENDING, SUCCESS, has_payload, message_in
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
 from hookledger_common.urls import mask_url
-from hookledger_query.rows import FAILED, PENDING, SUCCESS, has_payload, message_in
 from hookledger_query.views import EXPIRED
 
 SVIX_STATUSES = {SUCCESS: (0, "success"), PENDING: (1, "pending"), FAILED: (2, "fail")}

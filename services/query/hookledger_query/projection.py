@@ -8,10 +8,11 @@ from dataclasses import asdict
 
 from hookledger_common.bookmarks import Bookmark
 from hookledger_common.clock import now_ms
+from hookledger_common.history import tables
+from hookledger_common.history.forgetting import Forgetting
 from hookledger_common.runtime import Runtime
-from hookledger_query import store, tables
+from hookledger_query import store
 from hookledger_query.batch import Batch
-from hookledger_query.forgetting import Forgetting
 from hookledger_query.recount import count_all
 from hookledger_query.stream import Place, Stream
 from hookledger_query.sweeper import Sweeper

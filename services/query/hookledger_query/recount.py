@@ -8,10 +8,19 @@ from pymongo import ReturnDocument
 from pymongo.errors import PyMongoError
 
 from hookledger_common.clock import now_ms, to_datetime
+from hookledger_common.history import tallies
+from hookledger_common.history.changes import Changes, uncounted
+from hookledger_common.history.rollups import (
+    DAYS,
+    LEAVES,
+    SPANS_MS,
+    Node,
+    Rollups,
+    add,
+    all_time,
+    pack,
+)
 from hookledger_common.read_model import ReadModel
-from hookledger_query import tallies
-from hookledger_query.changes import Changes, uncounted
-from hookledger_query.rollups import DAYS, LEAVES, SPANS_MS, Node, Rollups, add, all_time, pack
 
 _MOST_ROWS = 4000
 """A node with more is split, so this bounds what a read scans at each end of its range."""

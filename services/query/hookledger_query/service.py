@@ -4,6 +4,7 @@ import asyncio
 
 from fastapi import APIRouter
 
+from hookledger_common.history.history import History
 from hookledger_common.kafka.group import Lease
 from hookledger_common.runtime import Runtime
 from hookledger_query import (
@@ -14,7 +15,6 @@ from hookledger_query import (
     figure_routes,
     message_routes,
 )
-from hookledger_query.history import History
 from hookledger_query.projection import SERVICE, projecting
 from hookledger_query.recount import keep_counting
 from hookledger_query.sweeper import Sweeper

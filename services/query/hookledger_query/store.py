@@ -7,13 +7,13 @@ from pymongo import ReplaceOne, UpdateOne
 
 from hookledger_common.clock import now_ms
 from hookledger_common.events import AttemptFinished, PayloadExpunged, ResponseExpunged
+from hookledger_common.history import rows
+from hookledger_common.history.changes import note
+from hookledger_common.history.forgetting import Forgetting
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES
 from hookledger_common.mongo import Document, insert_new
 from hookledger_common.read_model import ReadModel
-from hookledger_query import rows
 from hookledger_query.batch import Steps, Writes
-from hookledger_query.changes import note
-from hookledger_query.forgetting import Forgetting
-from hookledger_query.tables import ATTEMPTS, DELIVERIES, MESSAGES
 
 _PAYLOADS_AT_ONCE = 32
 

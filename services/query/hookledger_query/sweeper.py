@@ -7,18 +7,18 @@ from contextlib import suppress
 from pymongo.errors import PyMongoError
 
 from hookledger_common.clock import now_ms
+from hookledger_common.history.changes import noting
+from hookledger_common.history.finder import Finder, Wanted
+from hookledger_common.history.forgetting import Forgetting, accepted_at
+from hookledger_common.history.history import of_message
+from hookledger_common.history.paging import Paging
+from hookledger_common.history.rows import PENDING
+from hookledger_common.history.search import Period
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 from hookledger_common.ids import message_of, time_of
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
 from hookledger_query import store
-from hookledger_query.changes import noting
-from hookledger_query.finder import Finder, Wanted
-from hookledger_query.forgetting import Forgetting, accepted_at
-from hookledger_query.history import of_message
-from hookledger_query.paging import Paging
-from hookledger_query.rows import PENDING
-from hookledger_query.search import Period
-from hookledger_query.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 
 _SETTLE_MS = 60_000
 """A projection may still be writing rows that it read before it heard of the erasure."""

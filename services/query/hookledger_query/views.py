@@ -7,11 +7,11 @@ from hookledger_common.api.models import Out, name_of
 from hookledger_common.clock import to_datetime
 from hookledger_common.config import Config
 from hookledger_common.events import Trigger
+from hookledger_common.history.rows import SUCCESS
 from hookledger_common.ids import message_of, time_of
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import HINTS, Reason
 from hookledger_common.urls import mask_url
-from hookledger_query.rows import SUCCESS
 
 DeliveryStatus = Literal["pending", "success", "failed"]
 Outcome = Literal["delivered", "retrying", "failed"]

@@ -10,8 +10,8 @@ from fastapi import Depends, Query
 
 from hookledger_common.api.models import Out
 from hookledger_common.errors import Invalid
+from hookledger_common.history.search import Period
 from hookledger_common.ids import time_of
-from hookledger_query.search import Period
 
 Item = TypeVar("Item")
 _CURSOR = re.compile(r"(?P<back>-?)(?P<id>[a-z]+_[0-9a-f]{27,43}|name_[A-Za-z0-9_.-]{1,256})")

@@ -5,11 +5,11 @@ from collections import defaultdict
 from hookledger_common.clock import DAY_MS
 from hookledger_common.config import Config
 from hookledger_common.entities import ChannelErasure
+from hookledger_common.history.rows import PENDING
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import Reason
 from hookledger_common.settings import Settings
-from hookledger_query.rows import PENDING
 
 _REPLAYABLE_MS = 2 * DAY_MS
 """How much longer a delivery stays if it failed because its retention ran out."""

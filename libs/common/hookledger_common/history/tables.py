@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pymongo import IndexModel
 
+from hookledger_common.history.search import Period
 from hookledger_common.ids import first_id_at
 from hookledger_common.mongo import Collection, Document
 from hookledger_common.read_model import ReadModel
-from hookledger_query.search import Period
 
 Index = list[tuple[str, int]]
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from hookledger_common.history.rows import STATUSES
+from hookledger_common.history.series import SPARE_BITS, series_of
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import Reason
-from hookledger_query.rows import STATUSES
-from hookledger_query.series import SPARE_BITS, series_of
-from hookledger_query.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 
 Cells = dict[int, int]
 """How many rows each cell has."""

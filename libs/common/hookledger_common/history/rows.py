@@ -12,10 +12,10 @@ from hookledger_common.events import (
     AttemptStarted,
     MessageAccepted,
 )
+from hookledger_common.history.series import series_of
 from hookledger_common.ids import delivery_id, time_of
 from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document
-from hookledger_query.series import series_of
 
 Step = AttemptStarted | AttemptAbandoned | AttemptFinished
 """The events that change a delivery's row."""

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from hookledger_common.history.catalogue import Sieve
+from hookledger_common.history.changes import Changes
+from hookledger_common.history.rollups import Node, Rollups, add, all_time
+from hookledger_common.history.search import Period
+from hookledger_common.history.tallies import Cells, split_cell
 from hookledger_common.mongo import Document
-from hookledger_query.catalogue import Sieve
-from hookledger_query.changes import Changes
-from hookledger_query.rollups import Node, Rollups, add, all_time
-from hookledger_query.search import Period
-from hookledger_query.tallies import Cells, split_cell
 
 _FEW_ROWS = 300
 """A node with no more matches than this is not worth descending into."""

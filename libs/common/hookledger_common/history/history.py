@@ -5,14 +5,22 @@ from dataclasses import replace
 
 from hookledger_common.clock import now_ms
 from hookledger_common.errors import NotFound
+from hookledger_common.history.finder import Finder, Wanted
+from hookledger_common.history.forgetting import Forgetting, accepted_at
+from hookledger_common.history.paging import Paging
+from hookledger_common.history.search import Period, Search
+from hookledger_common.history.tables import (
+    ATTEMPTS,
+    BY_APP,
+    BY_ID,
+    BY_TAG,
+    DELIVERIES,
+    MESSAGES,
+    Table,
+)
 from hookledger_common.ids import deliveries_of, message_of
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
-from hookledger_query.finder import Finder, Wanted
-from hookledger_query.forgetting import Forgetting, accepted_at
-from hookledger_query.paging import Paging
-from hookledger_query.search import Period, Search
-from hookledger_query.tables import ATTEMPTS, BY_APP, BY_ID, BY_TAG, DELIVERIES, MESSAGES, Table
 
 
 def of_message(message_id: str) -> Document:

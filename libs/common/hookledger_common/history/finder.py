@@ -3,16 +3,16 @@
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
+from hookledger_common.history.catalogue import Catalogue, Sieve
+from hookledger_common.history.changes import uncounted
+from hookledger_common.history.paging import Paging
+from hookledger_common.history.rollups import SCAN_MS, Rollups, add
+from hookledger_common.history.search import Period, Test
+from hookledger_common.history.survey import Patch, Survey, in_series
+from hookledger_common.history.tables import BY_ID, Index, Table
+from hookledger_common.history.tallies import OF_TABLE, Cells
 from hookledger_common.mongo import Document
 from hookledger_common.read_model import ReadModel
-from hookledger_query.catalogue import Catalogue, Sieve
-from hookledger_query.changes import uncounted
-from hookledger_query.paging import Paging
-from hookledger_query.rollups import SCAN_MS, Rollups, add
-from hookledger_query.search import Period, Test
-from hookledger_query.survey import Patch, Survey, in_series
-from hookledger_query.tables import BY_ID, Index, Table
-from hookledger_query.tallies import OF_TABLE, Cells
 
 _DENSE = 20
 """Where one row in this many matches, reading them all in order beats merging their series."""

@@ -9,12 +9,12 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 
 from hookledger_common.clock import now_ms
+from hookledger_common.history.rollups import LEAVES, SPANS_MS, Node
+from hookledger_common.history.search import Period
+from hookledger_common.history.tables import Table
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
 from hookledger_common.read_model import ReadModel
-from hookledger_query.rollups import LEAVES, SPANS_MS, Node
-from hookledger_query.search import Period
-from hookledger_query.tables import Table
 
 _TICK_MS = SPANS_MS[LEAVES]
 _MOST_TICKS_READ = 5000

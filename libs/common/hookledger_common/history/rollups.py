@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pymongo import DeleteOne, ReplaceOne
 
 from hookledger_common.clock import DAY_MS
+from hookledger_common.history.search import Period
+from hookledger_common.history.series import series_range
+from hookledger_common.history.tables import BY_ID, Index
+from hookledger_common.history.tallies import Cells, Tally
 from hookledger_common.ids import END_OF_TIME
 from hookledger_common.mongo import Document, write_unless_duplicate
 from hookledger_common.read_model import ReadModel
-from hookledger_query.search import Period
-from hookledger_query.series import series_range
-from hookledger_query.tables import BY_ID, Index
-from hookledger_query.tallies import Cells, Tally
 
 SPANS_MS = (END_OF_TIME, DAY_MS, 3_600_000, 240_000, 12_000, 500)
 """By level. Level 0 is all of time, and is not stored."""

@@ -8,8 +8,8 @@ from fastapi import Depends, Query
 
 from hookledger_common.clock import DAY_MS, to_ms
 from hookledger_common.errors import Invalid
+from hookledger_common.history.search import Period
 from hookledger_common.ids import END_OF_TIME
-from hookledger_query.search import Period
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LOST_PLUS = re.compile(r"(:[\d.]+) (\d\d(?::?\d\d)?)$")

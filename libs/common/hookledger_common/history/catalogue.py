@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
+from hookledger_common.history.search import Test
+from hookledger_common.history.series import LABELS, OUTCOME_LABELS
+from hookledger_common.history.tables import Table
+from hookledger_common.history.tallies import Cells, split_cell, state_of
 from hookledger_common.mongo import Document
 from hookledger_common.read_model import ReadModel
-from hookledger_query.search import Test
-from hookledger_query.series import LABELS, OUTCOME_LABELS
-from hookledger_query.tables import Table
-from hookledger_query.tallies import Cells, split_cell, state_of
 
 _MOST_KEPT = 30_000
 _SERIES_AT_ONCE = 5000
