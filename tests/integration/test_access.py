@@ -14,6 +14,7 @@ def routes(*lines):
     return {f"{method} {line.split()[-1]}" for line in lines for method in line.split()[:-1]}
 
 
+SVIX_REPLAYS = ("recover", "replay-missing", "bulk-replay")
 PUBLIC = routes("GET /health", "GET /health/ping")
 # Who may call each route, besides operators. A new route fails the walk until it is listed.
 CALLERS = {
@@ -47,7 +48,7 @@ CALLERS = {
             f"{A}/attempt/endpoint/{{endpoint}}",
             f"{A}/attempt/msg/{{msg}}",
             *("/delivery" + rest for rest in ("", "/summary", "/{delivery}")),
-            "/attempt",
+            *("/attempt", "/replay", "/replay/{replay}", "/background-task/{replay}"),
             *(f"/{named}{rest}" for named in ("policy", "event-type") for rest in ("", "/{name}")),
         )
     },
@@ -59,11 +60,15 @@ CALLERS = {
         f"PUT PATCH {E}/headers",
         f"POST PATCH {E}/connection",
         f"DELETE {E}/connection/{{kind}}/{{name}}",
-        f"POST {E}/send-example",
+        *(f"POST {E}/{act}" for act in ("send-example", *SVIX_REPLAYS)),
+        f"POST {M}/endpoint/{{endpoint}}/resend",
+        *(f"POST {path}" for path in ("/delivery/retry", "/delivery/{delivery}/retry", "/replay")),
+        "DELETE /replay/{replay}",
     ),
     "publisher": routes(f"POST {A}/msg", f"POST {A}/msg/batch"),
     "portal viewer": routes("POST /auth/logout"),
 }
+SINCE = {"since": "2020-01-01"}
 ROLES = ("operator", "reader", "publisher", "portal", "viewer")
 # Valid, so that only the ids can be why a request is refused.
 BODIES = {
@@ -73,6 +78,7 @@ BODIES = {
     f"{E}/connection": {"channels": ["absent"]},
     f"{A}/msg": {"eventType": "ping", "payload": {}},
     f"{A}/msg/batch": {"messages": []},
+    **{f"{E}/{act}": SINCE for act in SVIX_REPLAYS},
 }
 
 
@@ -152,6 +158,18 @@ async def test_no_filter_shows_a_portal_another_apps_rows(hl, guarded, ours, the
                 assert not any(id_ in response.text for id_ in theirs.ids), (route, params)
     summary = (await hl.http.get("/delivery/summary", headers=key)).json()
     assert (summary["total"], summary["success"]) == (1, 1)
+
+
+async def test_portal_cannot_retry_or_replay_for_another_app(hl, ours, theirs):
+    key = bearer(await make_key(hl, "portal", ours.app))
+    bulk = await hl.http.post("/delivery/retry", json={"ids": [theirs.delivery]}, headers=key)
+    assert (bulk.json()["queued"], bulk.json()["skipped"]) == (0, 1)
+    for body in ({"app": theirs.app}, {"endpoint": theirs.endpoint}):
+        assert (await hl.http.post("/replay", json=SINCE | body, headers=key)).status_code == 404
+    replay = (await hl.http.post("/replay", json=SINCE | {"app": theirs.app})).json()["id"]
+    for method, path in (("GET", "replay"), ("GET", "background-task"), ("DELETE", "replay")):
+        assert (await hl.http.request(method, f"/{path}/{replay}", headers=key)).status_code == 404
+    assert (await hl.http.get("/replay", headers=key)).json()["data"] == []
 
 
 async def test_only_those_who_may_edit_an_endpoint_see_its_whole_url(hl, ours):

@@ -20,6 +20,7 @@ from hookledger_common.entities import (
     EventType,
     Key,
     Policy,
+    Replay,
     Source,
     Topology,
 )
@@ -44,6 +45,8 @@ class Config:
         self.channels: dict[str, dict[str, Channel]] = {}
         self.bundles: dict[str, dict[str, Bundle]] = {}
         """Like `channels`: by app id, and then by name."""
+        self.replays: dict[str, Replay] = {}
+        self.running_replays: dict[str, Replay] = {}
         self.channel_erasures: list[ChannelErasure] = []
         self.erased: dict[str, int] = {}
         """When each deleted app and endpoint went, by id."""
@@ -62,7 +65,7 @@ class Config:
     def app(self, ref: str) -> App:
         if app := self.find_app(ref):
             return app
-        raise NotFound(f"No app has the id or uid {ref[:256]!r}.")
+        raise _no_app(ref)
 
     def endpoints_of(self, app_id: str) -> Mapping[str, Endpoint]:
         return self._endpoints_by_app.get(app_id, {})
@@ -105,6 +108,22 @@ class Config:
         if event_type := self.event_types.get(name):
             return event_type
         raise NotFound(f"No event type is named {name[:256]!r}.")
+
+    def locate(
+        self, app_ref: str | None, endpoint_ref: str | None, only_app: str | None
+    ) -> tuple[str | None, str | None]:
+        """The ids that a caller's filters name. Outside `only_app`, if given, nothing exists."""
+        app_id = only_app
+        if app_ref:
+            app = self.find_app(app_ref)
+            if app is None or only_app not in (None, app.id):
+                raise _no_app(app_ref)
+            app_id = app.id
+        if not endpoint_ref:
+            return app_id, None
+        known = self.endpoints.get(endpoint_ref)
+        endpoint = self.endpoint(app_id or (known.app if known else ""), endpoint_ref)
+        return endpoint.app, endpoint.id
 
     def policy(self, name: str) -> Policy:
         if policy := self.policies.get(name):
@@ -175,6 +194,10 @@ class Config:
                 self.channels.setdefault(entity.app, {})[entity.name] = entity
             case Bundle():
                 self.bundles.setdefault(entity.app, {})[entity.name] = entity
+            case Replay():
+                self.replays[entity.id] = self.running_replays[entity.id] = entity
+                if entity.status != "running":
+                    del self.running_replays[entity.id]
             case ChannelErasure():
                 self.channel_erasures.append(entity)
             case App():
@@ -238,3 +261,7 @@ class Config:
         oldest_ms = time_of(change.id) - DAY_MS
         while time_of(next(iter(self.receipts.values())).id) < oldest_ms:
             self.receipts.popitem(last=False)
+
+
+def _no_app(ref: str) -> NotFound:
+    return NotFound(f"No app has the id or uid {ref[:256]!r}.")

@@ -7,6 +7,7 @@ import msgspec
 Kind = Literal["webhook", "slack", "discord"]
 Layout = Literal["link", "summary", "full"]
 Source = Literal["channel", "bundle"]
+ReplayStatus = Literal["running", "finished", "cancelled"]
 Role = Literal["operator", "reader", "publisher", "portal"]
 
 
@@ -146,4 +147,48 @@ class Key(Entity, tag="key/1", frozen=True, kw_only=True):
     read_only: bool = False
 
 
-AnyEntity = Topology | Policy | App | Endpoint | Channel | Bundle | ChannelErasure | EventType | Key
+class ManualRetry(Entity, tag="retry/1", frozen=True, kw_only=True):
+    """A record of who asked. No fold keeps it."""
+
+    id: str
+    app: str | None
+    attempts: dict[str, int]
+    """For each delivery that was queued, how many attempts it had had."""
+    skipped: dict[str, str]
+
+
+class Replay(Entity, tag="replay/1", frozen=True, kw_only=True):
+    id: str
+    app: str
+    endpoint: str | None
+    select: str
+    since_ms: int
+    until_ms: int
+    """The first millisecond after its range."""
+    updated_ms: int
+    event_types: tuple[str, ...] | None = None
+    channel: str | None = None
+    tag: str | None = None
+    use_current_url: bool = False
+    rate: float | None = None
+    task: str = "endpoint.bulk-replay"
+    """What Svix calls it."""
+    status: ReplayStatus = "running"
+    matched: int = 0
+    queued: int = 0
+    """Set when it ends."""
+
+
+AnyEntity = (
+    ManualRetry
+    | Replay
+    | Topology
+    | Policy
+    | App
+    | Endpoint
+    | Channel
+    | Bundle
+    | ChannelErasure
+    | EventType
+    | Key
+)

@@ -6,10 +6,13 @@ end, with a default. Any other change is a new version, and the old one stays re
 """
 
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 
 from hookledger_common.reasons import Reason
+
+INLINE_BYTES = 8 * 1024
 
 
 class Trigger(StrEnum):
@@ -83,6 +86,19 @@ class MessageAccepted(Stored, tag="message.accepted/1", frozen=True):
     payload_kept_ms: int | None = None
     """Set when the publisher asked for less than the retention."""
 
+    def work_for(self, endpoint: str) -> Work:
+        return Work(
+            self.app,
+            endpoint,
+            self.id,
+            self.event_type,
+            self.payload,
+            self.routed_at,
+            self.content_type,
+            self.channels,
+            self.test,
+        )
+
 
 class PayloadExpunged(Stored, tag="payload.expunged/1", frozen=True):
     app: str
@@ -147,6 +163,20 @@ class DeliveryDeferred(Stored, tag="delivery.deferred/1", frozen=True):
     handover: Handover
 
 
+class RetryRequested(Stored, tag="retry.requested/1", frozen=True):
+    """Asks for the attempt after `work.attempts`. Of several that ask for it, the first counts."""
+
+    delivery: str
+    source: int
+    work: Work
+    at_ms: int
+    found: Literal["ended", "waiting", "missing"]
+    """How the delivery stood. One that was waiting keeps its own work, and is brought forward."""
+    replay: str | None = None
+    number: int = 0
+    """Counts up from 1 through a replay."""
+
+
 class ResponseExpunged(Stored, tag="response.expunged/1", frozen=True):
     """It is in `attempts`, so that it follows the attempt that it concerns."""
 
@@ -158,7 +188,14 @@ DeliveryEvent = MessageAccepted | DeliveryDue | PayloadExpunged
 Closing = AttemptFinished | DeliveryDeferred
 Progress = AttemptStarted | AttemptAbandoned | Closing
 """What the dispatcher appends."""
-AttemptEvent = Progress | ResponseExpunged
+AttemptEvent = Progress | RetryRequested | ResponseExpunged
+
+
+def travelling(work: Work, source: int) -> Work:
+    """The work as it is handed over. A large payload stays behind in the record at `source`."""
+    if isinstance(work.payload, bytes) and len(work.payload) > INLINE_BYTES:
+        return msgspec.structs.replace(work, payload=PayloadAt(source, len(work.payload)))
+    return work
 
 
 def is_struggling(outcome: AttemptFinished) -> bool:

@@ -20,6 +20,8 @@ _NAMES = (
     "erasures",
     "claims",
     "waiting",
+    "retry_requests",
+    "replays",
     "messages",
     "deliveries",
     "attempts",

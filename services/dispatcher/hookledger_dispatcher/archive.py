@@ -2,21 +2,10 @@
 
 from contextlib import AsyncExitStack
 
-from msgspec.structs import replace
-
 from hookledger_common.events import MessageAccepted, PayloadAt, Work
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.log import Log
 from hookledger_common.kafka.records import DELIVERIES, RECORD_BYTES
-
-INLINE_BYTES = 8 * 1024
-
-
-def travelling(work: Work, source: int) -> Work:
-    """The work as it is handed over. A large payload stays behind in the record at `source`."""
-    if isinstance(work.payload, bytes) and len(work.payload) > INLINE_BYTES:
-        return replace(work, payload=PayloadAt(source, len(work.payload)))
-    return work
 
 
 class Archive:

@@ -19,6 +19,7 @@ from hookledger_common.events import (
 from hookledger_common.ids import IdSource, time_of
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.reasons import Reason
+from hookledger_common.retention import Retention
 from hookledger_common.runtime import Runtime
 from hookledger_dispatcher.archive import Archive
 from hookledger_dispatcher.exchange import Exchange
@@ -40,7 +41,7 @@ _TLS_WEIGHT = 2
 _SWITCHED_OFF = Verdict(
     Reason.SWITCHED_OFF, "The endpoint or its connection is switched off, so nothing was sent."
 )
-_EXPIRED = Verdict(Reason.EXPIRED, "The payload is past its retention, so nothing was sent.")
+_EXPIRED = Verdict(Reason.EXPIRED, "The message is past its retention, so nothing was sent.")
 
 
 @dataclass(slots=True)
@@ -65,6 +66,7 @@ class Courier:
         self._sending: dict[asyncio.Future[Exchange], _Attempt] = {}
         self._answered: list[asyncio.Future[Exchange]] = []
         self._wake = asyncio.Event()
+        self._retention = Retention(runtime.settings)
         self._ids = IdSource("atmpt")
         self._recipients = Recipients(runtime.config, runtime.settings)
         self._pausing = Pausing(runtime)
@@ -121,6 +123,10 @@ class Courier:
     def _clear(self, job: Job, at_ms: int) -> Webhook | None:
         """The job's recipient if a request may go now. Otherwise the job is closed here."""
         work = job.work
+        # A first reading of the message is given its attempt, however late that is.
+        if job.ticket and self._retention.has_expired(work, at_ms):
+            self._outcomes.finish(job, self._ids.next(at_ms), _EXPIRED)
+            return None
         endpoint = self._switched_on(work)
         if endpoint and endpoint.paused and not work.test:
             self._outcomes.defer(job)

@@ -62,17 +62,7 @@ def jobs_of(event: MessageAccepted | DeliveryDue, source: int, window: Window) -
     weight = 1 + len(event.payload) // _WEIGHT_BYTES
     return [
         Job(
-            Work(
-                event.app,
-                endpoint,
-                event.id,
-                event.event_type,
-                event.payload,
-                event.routed_at,
-                event.content_type,
-                event.channels,
-                event.test,
-            ),
+            event.work_for(endpoint),
             delivery_id(event.id, endpoint),
             source,
             0,

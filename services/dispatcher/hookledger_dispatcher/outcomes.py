@@ -8,10 +8,15 @@ from prometheus_client import Counter, Histogram
 
 from hookledger_common import policies
 from hookledger_common.clock import now_ms
-from hookledger_common.events import AttemptFinished, Closing, DeliveryDeferred, Handover
+from hookledger_common.events import (
+    AttemptFinished,
+    Closing,
+    DeliveryDeferred,
+    Handover,
+    travelling,
+)
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
-from hookledger_dispatcher.archive import travelling
 from hookledger_dispatcher.exchange import Answered
 from hookledger_dispatcher.jobs import Job
 from hookledger_dispatcher.verdicts import Verdict, attempts_allowed, decide

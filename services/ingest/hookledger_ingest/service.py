@@ -16,10 +16,13 @@ from hookledger_ingest import (
     history_routes,
     key_routes,
     publish_routes,
+    replay_routes,
+    retry_routes,
 )
 from hookledger_ingest.claims import Claims
 from hookledger_ingest.publisher import Publisher
 from hookledger_ingest.requests import Requests
+from hookledger_ingest.retrying import Retrying
 
 
 class Ingest:
@@ -41,6 +44,8 @@ class Ingest:
             event_types.event_type_routes(self._config_writer),
             config_routes.policy_routes(self._config_writer, runtime.settings),
             key_routes.router(self._config_writer, runtime.settings),
+            retry_routes.router(runtime, Retrying(runtime, writer, self._config_writer)),
+            replay_routes.router(runtime, self._config_writer),
             publish_routes.documentation(),
             history_routes.expunge_routes(runtime, writer),
             asyncapi.router(runtime.topics),

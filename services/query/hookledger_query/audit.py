@@ -8,7 +8,7 @@ import msgspec
 from pydantic.alias_generators import to_camel
 
 from hookledger_common.changes import Change
-from hookledger_common.entities import AnyEntity, App, Topology
+from hookledger_common.entities import AnyEntity, App, ManualRetry, Topology
 
 Action = Literal["created", "changed", "deleted"]
 
@@ -37,7 +37,9 @@ class Audit:
             before = self._last.pop(identity, None)
             action: Action = "deleted"
             if number < len(change.saved):
-                action, self._last[identity] = "changed" if before else "created", entity
+                action = "changed" if before else "created"
+                if not isinstance(entity, ManualRetry):
+                    self._last[identity] = entity
             fields = _changed(before, entity) if before and action == "changed" else ()
             id_ = f"{change.id}{number:06x}"
             self.entries.append(

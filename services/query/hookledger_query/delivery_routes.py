@@ -8,13 +8,13 @@ from fastapi import APIRouter, Request, Response
 
 from hookledger_common.api.models import Out
 from hookledger_common.errors import NotFound
+from hookledger_common.history import counting
 from hookledger_common.history.history import History
 from hookledger_common.history.paging import Page
 from hookledger_common.history.rows import STATUSES
 from hookledger_common.history.search import kind_of
 from hookledger_common.history.tables import ATTEMPTS, DELIVERIES
 from hookledger_common.runtime import Runtime
-from hookledger_query import counting
 from hookledger_query.config_routes import caught_up
 from hookledger_query.failures import Interval, IntervalOut, failures
 from hookledger_query.filters import (

@@ -10,12 +10,12 @@ from fastapi import Query
 from hookledger_common.api.models import Out
 from hookledger_common.clock import DAY_MS, now_ms, to_datetime
 from hookledger_common.errors import Invalid
+from hookledger_common.history.counting import count_in
 from hookledger_common.history.history import History
 from hookledger_common.history.rows import FAILED, RETRYING
 from hookledger_common.history.search import Period, Search
 from hookledger_common.history.tables import ATTEMPTS
 from hookledger_common.reasons import Reason
-from hookledger_query.counting import count_in
 from hookledger_query.filters import listed, one_of
 
 _SPANS_MS = {"hour": 3_600_000, "day": DAY_MS}

@@ -5,6 +5,7 @@ from operator import itemgetter
 from fastapi import APIRouter, Response
 
 from hookledger_common.api.models import Out
+from hookledger_common.history.counting import count
 from hookledger_common.history.history import History
 from hookledger_common.history.paging import Page
 from hookledger_common.history.periods import SinceUntil
@@ -13,7 +14,6 @@ from hookledger_common.history.search import Search
 from hookledger_common.history.tables import DELIVERIES
 from hookledger_common.runtime import Runtime
 from hookledger_query.config_routes import caught_up
-from hookledger_query.counting import count
 from hookledger_query.filters import resolve
 from hookledger_query.listing import as_of
 from hookledger_query.reliability import ReliabilityOut, reliability

@@ -8,7 +8,6 @@ from fastapi import Depends, Query, Request
 from pydantic import BeforeValidator, WithJsonSchema
 
 from hookledger_common.config import Config
-from hookledger_common.errors import NotFound
 from hookledger_common.events import Trigger
 from hookledger_common.history.history import History
 from hookledger_common.history.periods import AfterBefore, SinceUntil
@@ -104,17 +103,8 @@ async def resolve(
     search: Search, config: Config, history: History, only: str | None = None
 ) -> tuple[Search, Freshness]:
     """Puts ids in place of uids and event ids, and waits for the history that it concerns."""
-    app_id = only
-    if search.app:
-        app = config.find_app(search.app)
-        if app is None or only not in (None, app.id):
-            raise NotFound(f"No app has the id or uid {search.app[:256]!r}.")
-        app_id = app.id
-    if search.endpoint:
-        known = config.endpoints.get(search.endpoint)
-        app_id = app_id or (known.app if known else "")
-        search = replace(search, endpoint=config.endpoint(app_id, search.endpoint).id)
+    app_id, endpoint_id = config.locate(search.app, search.endpoint, only)
     freshness = await history.model.settle(app_id)
     if search.message and app_id:
         search = replace(search, message=(await history.message(app_id, search.message))["_id"])
-    return replace(search, app=app_id), freshness
+    return replace(search, app=app_id, endpoint=endpoint_id), freshness

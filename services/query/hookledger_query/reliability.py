@@ -9,6 +9,7 @@ from typing import Literal
 
 from hookledger_common.api.models import Out, name_of
 from hookledger_common.clock import DAY_MS, now_ms, to_datetime
+from hookledger_common.history.counting import count, durations
 from hookledger_common.history.finder import Wanted
 from hookledger_common.history.history import History
 from hookledger_common.history.paging import Paging
@@ -16,7 +17,6 @@ from hookledger_common.history.rows import FAILED, PENDING, SUCCESS
 from hookledger_common.history.search import Period, Search
 from hookledger_common.history.tables import ATTEMPTS, BY_ENDPOINT, DELIVERIES
 from hookledger_common.ids import time_of
-from hookledger_query.counting import count, durations
 
 Badge = Literal["green", "amber", "red", "idle"]
 

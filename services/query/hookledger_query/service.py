@@ -14,6 +14,7 @@ from hookledger_query import (
     delivery_routes,
     figure_routes,
     message_routes,
+    replay_routes,
 )
 from hookledger_query.projection import SERVICE, projecting
 from hookledger_query.recount import keep_counting
@@ -26,6 +27,7 @@ def read_routers(runtime: Runtime) -> list[APIRouter]:
     return [
         config_routes.router(runtime),
         access_routes.router(runtime),
+        replay_routes.router(runtime),
         message_routes.router(runtime, history),
         delivery_routes.router(runtime, history),
         attempt_routes.router(runtime, history),

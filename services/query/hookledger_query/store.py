@@ -6,7 +6,12 @@ from operator import itemgetter
 from pymongo import ReplaceOne, UpdateOne
 
 from hookledger_common.clock import now_ms
-from hookledger_common.events import AttemptFinished, PayloadExpunged, ResponseExpunged
+from hookledger_common.events import (
+    AttemptFinished,
+    PayloadExpunged,
+    ResponseExpunged,
+    RetryRequested,
+)
 from hookledger_common.history import rows
 from hookledger_common.history.changes import note
 from hookledger_common.history.forgetting import Forgetting
@@ -32,10 +37,11 @@ async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> Non
     await insert_new(model.attempts, attempts)
     for index in await insert_new(model.deliveries, [fresh.row for fresh in new]):
         writes.steps[new[index].row["_id"]] += new[index].steps
+    late = await _insert_missing(model, writes.steps, forgetting)
     moved, later_attempts = await _update(model, writes.steps, forgetting)
     written = {
         MESSAGES: messages,
-        DELIVERIES: [fresh.row for fresh in new] + moved,
+        DELIVERIES: [fresh.row for fresh in new] + late + moved,
         ATTEMPTS: attempts + later_attempts,
     }
     await note(model, {table: map(itemgetter("_id"), each) for table, each in written.items()})
@@ -47,6 +53,25 @@ async def drop_payloads(model: ReadModel, query: Document) -> None:
     while found := await model.messages.find(remaining, limit=_PAYLOADS_AT_ONCE).to_list(None):
         emptied = [ReplaceOne({"_id": row["_id"]}, rows.without_payload(row)) for row in found]
         await model.messages.bulk_write(emptied, ordered=False)
+
+
+async def _insert_missing(
+    model: ReadModel, steps: dict[str, Steps], forgetting: Forgetting
+) -> list[Document]:
+    requests = [
+        step
+        for each in steps.values()
+        for step, _ in each
+        if isinstance(step, RetryRequested) and step.found == "missing"
+    ]
+    if not requests:
+        return []
+    found = model.messages.find({"_id": {"$in": [request.work.message for request in requests]}})
+    messages = {row["_id"]: row async for row in found}
+    made = (rows.missing_row(m, r) for r in requests if (m := messages.get(r.work.message)))
+    kept = list(filterfalse(forgetting.has_erased, made))
+    await insert_new(model.deliveries, kept)
+    return kept
 
 
 async def _update(

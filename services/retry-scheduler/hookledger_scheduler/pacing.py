@@ -58,6 +58,13 @@ class Pacing:
     def busy(self) -> bool:
         return bool(self._fresh)
 
+    @property
+    def has_room(self) -> bool:
+        return len(self._fresh) < MAX_FRESH
+
+    def is_out(self, ticket: int) -> bool:
+        return ticket in self._endpoint_of
+
     def endpoints(self) -> list[str]:
         return list(self._backlogs)
 

@@ -12,15 +12,17 @@ from prometheus_client import Counter
 from hookledger_common.changes import Change
 from hookledger_common.clock import now_ms
 from hookledger_common.entities import Bundle, Endpoint
-from hookledger_common.events import DeliveryDue, Work
+from hookledger_common.events import AttemptFinished, DeliveryDue, RetryRequested, Work
 from hookledger_common.ids import delivery_id
 from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import DELIVERIES
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
 from hookledger_common.tasks import finishing
-from hookledger_scheduler.fold import Fold, folding
+from hookledger_scheduler.expiry import Expiry
+from hookledger_scheduler.fold import Concerning, Fold, folding
 from hookledger_scheduler.pacing import MAX_WINDOW, Pacing
+from hookledger_scheduler.replaying import Replaying
 from hookledger_scheduler.sweeps import Sweeps
 
 _NEVER_MS = 2**62
@@ -29,7 +31,15 @@ _REST_S = 0.1
 
 
 class Schedule:
-    def __init__(self, runtime: Runtime, writer: Writer, lease: Lease, releases: Counter) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        writer: Writer,
+        lease: Lease,
+        replaying: Replaying,
+        releases: Counter,
+    ) -> None:
+        self._replaying = replaying
         self._runtime = runtime
         self._config = runtime.config
         self._writer = writer
@@ -46,8 +56,11 @@ class Schedule:
             async with folding(self._runtime, self._lease.partition) as fold:
                 await self._take_over(fold)
                 self._lease.ready()
-                while True:
-                    await self._turn(fold, released=await self._release(fold))
+                expiry = Expiry(self._runtime, self._writer, fold.store)
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._replaying.run())
+                    while True:
+                        await self._turn(fold, released=await self._release(fold, expiry))
         finally:
             self._runtime.feed.listeners.remove(self._note)
             # The next owner must find every release of ours in the log.
@@ -79,19 +92,27 @@ class Schedule:
         at_ms = now_ms()
         for record in records:
             for event in fold.read(record):
-                if handover := event.handover:
-                    self._expect(handover.work.endpoint, handover.due_ms)
-                    self._sweeps.note(handover)
-                self._pacing.closed(event, at_ms)
+                self._follow(event, at_ms)
         await fold.write()
 
-    async def _release(self, fold: Fold) -> bool:
+    def _follow(self, event: Concerning, at_ms: int) -> None:
+        if isinstance(event, RetryRequested):
+            self._expect(event.work.endpoint, event.at_ms)
+            return
+        if handover := event.handover:
+            self._expect(handover.work.endpoint, handover.due_ms)
+            self._sweeps.note(handover)
+        self._pacing.closed(event, at_ms)
+        if isinstance(event, AttemptFinished):
+            self._replaying.attempted(event.delivery)
+
+    async def _release(self, fold: Fold, expiry: Expiry) -> bool:
         await self._lease.held()
         if self._switched_off:
             self._switched_off = False
             for endpoint in filter(self._is_off, self._pacing.endpoints()):
                 self._pacing.expect(endpoint, 0)
-        swept = await self._sweep()
+        swept = await self._sweep() | await self._expire(expiry)
         grants = self._pacing.grants(now_ms(), self._is_paused)
         if grants or swept:
             async with asyncio.TaskGroup() as tasks:
@@ -112,6 +133,13 @@ class Schedule:
         else:
             return False
         return True
+
+    async def _expire(self, expiry: Expiry) -> bool:
+        rows = await expiry.overdue() if self._pacing.has_room else []
+        for row in rows:
+            if not self._pacing.is_out(row[1]):
+                self._post(row[2].endpoint, [row])
+        return bool(rows)
 
     async def _release_from(self, fold: Fold, endpoint: str, credit: int) -> None:
         # A switched-off endpoint's rows all go now, for the dispatcher to fail.

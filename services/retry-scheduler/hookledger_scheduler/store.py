@@ -8,13 +8,16 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 from pymongo import ReplaceOne
 
-from hookledger_common.events import Closing, Handover, Work
+from hookledger_common.events import Closing, Handover, RetryRequested, Trigger, Work
+from hookledger_common.ids import first_id_at
 from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document, Mongo, insert_new, write_unless_duplicate
 
 _BY_DUE = [("partition", 1), ("endpoint", 1), ("due", 1), ("_id", 1)]
+_BY_ID = [("_id", 1)]
 _WORK = msgspec.msgpack.Decoder(Work)
 
 
@@ -25,13 +28,17 @@ class Changes:
     handed: dict[str, tuple[int, Handover]] = field(default_factory=dict)
     known: set[str] = field(default_factory=set)
     """The deliveries that may have a row already."""
+    hurried: list[RetryRequested] = field(default_factory=list)
     position: int = 0
 
-    def __len__(self) -> int:
-        return len(self.handed) + len(self.known)
-
-    def fold(self, event: Closing, position: int) -> None:
+    def fold(self, event: Closing | RetryRequested, position: int) -> None:
         self.position = position
+        if isinstance(event, RetryRequested):
+            if event.found == "waiting":
+                self.hurried.append(event)
+            else:
+                self.handed[event.delivery] = (position, Handover(event.at_ms, event.work))
+            return
         if event.ticket:
             self.known.add(event.delivery)
         if event.handover:
@@ -68,6 +75,25 @@ class Store:
             await self._rows.delete_many(
                 {"_id": {"$in": ended}, "ticket": {"$lt": changes.position}}
             )
+        await self._hurry(changes.hurried)
+
+    async def accepted_before(
+        self, at_ms: int, after: str, limit: int
+    ) -> list[tuple[str, int, Work]]:
+        """The rows of messages that old, in the order of their ids, from past `after`."""
+        query = {
+            "_id": {"$gt": after, "$lt": first_id_at("dlv", at_ms)},
+            "partition": self._partition,
+        }
+        found = self._rows.find(query, sort=_BY_ID, hint=_BY_ID, batch_size=limit, limit=limit)
+        return [_released(row) for row in await found.to_list(None)]
+
+    async def count_accepted_before(self, at_ms: int) -> AsyncIterator[tuple[str, int]]:
+        """For each endpoint that has rows of messages that old, how many."""
+        old = {"_id": {"$lt": first_id_at("dlv", at_ms)}, "partition": self._partition}
+        counting: list[Document] = [{"$match": old}, {"$sortByCount": "$endpoint"}]
+        async for row in self._rows.aggregate(counting, hint="_id_"):
+            yield row["_id"], row["count"]
 
     async def endpoints(self) -> AsyncIterator[tuple[str, int]]:
         """Each endpoint that has rows, and when its first is due."""
@@ -89,15 +115,36 @@ class Store:
         query = self._of(endpoint, {"$lte": until_ms}) | {"_id": {"$nin": besides}}
         found = self._rows.find(query, {"ticket": 1, "work": 1}, batch_size=limit, limit=limit)
         rows = await found.sort(_BY_DUE).hint(_BY_DUE).to_list(None)
-        return [(row["_id"], row["ticket"], _WORK.decode(row["work"])) for row in rows]
+        return [_released(row) for row in rows]
 
     async def next_due_ms(self, endpoint: str, after_ms: int) -> int | None:
         query = self._of(endpoint, {"$gt": after_ms})
         row = await self._rows.find_one(query, {"due": 1}, sort=_BY_DUE)
         return row["due"] if row else None
 
+    async def _hurry(self, requests: list[RetryRequested]) -> None:
+        """A row keeps its ticket. One whose attempt has been made meanwhile is left as it is."""
+        if not requests:
+            return
+        wanted = {"_id": {"$in": [request.delivery for request in requests]}}
+        rows = {row["_id"]: row async for row in self._rows.find(wanted)}
+        for request in requests:
+            row = rows.get(request.delivery)
+            if row and (work := _WORK.decode(row["work"])).attempts == request.work.attempts:
+                # The attempt is an extra one, so the policy's last wait comes again after it.
+                failures = max(0, work.failures - (work.trigger is not Trigger.MANUAL))
+                routed_at = max(work.routed_at, request.work.routed_at)
+                work = replace(work, trigger=Trigger.MANUAL, failures=failures, routed_at=routed_at)
+                row |= {"due": min(row["due"], request.at_ms), "work": encode(work)}
+        if writes := [ReplaceOne({"_id": i, "ticket": r["ticket"]}, r) for i, r in rows.items()]:
+            await self._rows.bulk_write(writes, ordered=False)
+
     def _of(self, endpoint: str, due: Document) -> Document:
         return {"partition": self._partition, "endpoint": endpoint, "due": due}
+
+
+def _released(row: Document) -> tuple[str, int, Work]:
+    return row["_id"], row["ticket"], _WORK.decode(row["work"])
 
 
 def _unless_newer(row: Document) -> ReplaceOne[Document]:

@@ -2,17 +2,14 @@
 
 from collections import defaultdict
 
-from hookledger_common.clock import DAY_MS
 from hookledger_common.config import Config
 from hookledger_common.entities import ChannelErasure
 from hookledger_common.history.rows import PENDING
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import Reason
+from hookledger_common.retention import REPLAYABLE_MS, Retention
 from hookledger_common.settings import Settings
-
-_REPLAYABLE_MS = 2 * DAY_MS
-"""How much longer a delivery stays if it failed because its retention ran out."""
 
 
 def accepted_at(row: Document) -> int:
@@ -24,7 +21,7 @@ class Forgetting:
     """`labels` is a row, or the labels that a series of rows shares."""
 
     def __init__(self, config: Config, settings: Settings) -> None:
-        self.kept_ms = round(settings.retention_days * DAY_MS)
+        self.kept_ms = Retention(settings).kept_ms
         self._config = config
         self._by_endpoint: defaultdict[str, list[ChannelErasure]] = defaultdict(list)
         self._indexed = 0
@@ -63,7 +60,7 @@ class Forgetting:
 
     def cutoffs(self, at_ms: int) -> tuple[int, int]:
         """The oldest acceptance that is kept: of an expired delivery, and of anything else."""
-        return at_ms - self.kept_ms - _REPLAYABLE_MS, at_ms - self.kept_ms
+        return at_ms - self.kept_ms - REPLAYABLE_MS, at_ms - self.kept_ms
 
     def _erasures_of(self, endpoint: str) -> list[ChannelErasure]:
         for erasure in self._config.channel_erasures[self._indexed :]:

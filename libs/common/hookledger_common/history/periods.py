@@ -1,4 +1,4 @@
-"""The query parameters that give a range of time."""
+"""The parameters that give a range of time."""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -19,7 +19,7 @@ _Moment = Annotated[
 ]
 
 
-def _covered(text: str, name: str) -> Period:
+def _covered(text: str, *loc: str) -> Period:
     """The milliseconds that `text` names: none if it lies between two."""
     text = text.strip().upper()
     try:
@@ -33,24 +33,28 @@ def _covered(text: str, name: str) -> Period:
     except ValueError:
         pass
     advice = "Give a date such as 2027-01-31, or an instant such as 2027-01-31T09:30:00Z."
-    raise Invalid(f"{text[:64]!r} is not a time. {advice}", "query", name)
+    raise Invalid(f"{text[:64]!r} is not a time. {advice}", *loc)
 
 
-def _ends(first: str | None, last: str | None, *names: str) -> tuple[Period, Period]:
-    lower = _covered(first, names[0]) if first else Period(0, 0)
-    upper = _covered(last, names[1]) if last else Period(END_OF_TIME, END_OF_TIME)
+def _ends(first: str | None, last: str | None, place: str, *names: str) -> tuple[Period, Period]:
+    lower = _covered(first, place, names[0]) if first else Period(0, 0)
+    upper = _covered(last, place, names[1]) if last else Period(END_OF_TIME, END_OF_TIME)
     if first and last and min(lower.start_ms, lower.end_ms - 1) >= upper.end_ms:
-        raise Invalid(f"{names[0]} is later than {names[1]}. Swap them.", "query", names[0])
+        raise Invalid(f"{names[0]} is later than {names[1]}. Swap them.", place, names[0])
     return lower, upper
 
 
-async def _since_until(since: _Moment = None, until: _Moment = None) -> Period:
-    lower, upper = _ends(since, until, "since", "until")
+def since_until(since: str | None, until: str | None, *, place: str) -> Period:
+    lower, upper = _ends(since, until, place, "since", "until")
     return Period(lower.start_ms, upper.end_ms) & Period()
 
 
+async def _since_until(since: _Moment = None, until: _Moment = None) -> Period:
+    return since_until(since, until, place="query")
+
+
 async def _after_before(after: _Moment = None, before: _Moment = None) -> Period:
-    lower, upper = _ends(after, before, "after", "before")
+    lower, upper = _ends(after, before, "query", "after", "before")
     return Period(lower.end_ms, upper.start_ms) & Period()
 
 

@@ -11,13 +11,14 @@ from hookledger_common.events import (
     AttemptFinished,
     AttemptStarted,
     MessageAccepted,
+    RetryRequested,
 )
 from hookledger_common.history.series import series_of
 from hookledger_common.ids import delivery_id, time_of
 from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document
 
-Step = AttemptStarted | AttemptAbandoned | AttemptFinished
+Step = AttemptStarted | AttemptAbandoned | AttemptFinished | RetryRequested
 """The events that change a delivery's row."""
 
 PENDING, SUCCESS, FAILED = STATUSES = ("pending", "success", "failed")
@@ -119,6 +120,9 @@ def advance(row: Document, step: Step, position: int) -> None:
     if position <= row["position"]:
         return
     row["position"] = position
+    if isinstance(step, RetryRequested):
+        _ask_again(row, step)
+        return
     if isinstance(step, AttemptStarted):
         if step.id not in row.get("attempts", ()):
             row["running"] = sorted({*row.get("running", ()), step.id})
@@ -130,6 +134,32 @@ def advance(row: Document, step: Step, position: int) -> None:
         row["attempts"].append(step.id)
         if row["status"] != SUCCESS:
             _conclude(row, step)
+
+
+def missing_row(message: Document, request: RetryRequested) -> Document:
+    """For a delivery that a replay makes."""
+    work = request.work
+    late = msgspec.structs.replace(
+        message_in(message), endpoints=(work.endpoint,), routed_at=work.routed_at
+    )
+    return delivery_rows(late)[0]
+
+
+def _ask_again(row: Document, request: RetryRequested) -> None:
+    """As in the scheduler, only the first request for an attempt counts."""
+    made = request.work.attempts
+    if request.found == "waiting":
+        if row["status"] != PENDING or len(row.get("attempts", ())) != made:
+            return
+    elif row.get("asked", -1) >= made:
+        return
+    else:
+        row["asked"] = made
+    row["routed"] = max(row["routed"], request.work.routed_at)
+    if row["status"] != SUCCESS:
+        row["status"], row["next"] = PENDING, request.at_ms
+    if request.found == "ended":
+        row["max"] = made + 1
 
 
 def _conclude(row: Document, outcome: AttemptFinished) -> None:
