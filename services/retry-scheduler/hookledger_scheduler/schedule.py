@@ -129,7 +129,7 @@ class Schedule:
             self._sweeps.stop(endpoint)
         elif len(out := set(self._pacing.out(endpoint))) <= MAX_WINDOW:
             rows = await self._sweeps.step(endpoint)
-            self._post(endpoint, [row for row in rows if row[0] not in out])
+            await self._post(endpoint, [row for row in rows if row[0] not in out])
         else:
             return False
         return True
@@ -138,7 +138,7 @@ class Schedule:
         rows = await expiry.overdue() if self._pacing.has_room else []
         for row in rows:
             if not self._pacing.is_out(row[1]):
-                self._post(row[2].endpoint, [row])
+                await self._post(row[2].endpoint, [row])
         return bool(rows)
 
     async def _release_from(self, fold: Fold, endpoint: str, credit: int) -> None:
@@ -147,11 +147,12 @@ class Schedule:
         rows = await fold.store.due(
             endpoint, until_ms, limit=credit, besides=self._pacing.out(endpoint)
         )
-        self._post(endpoint, rows)
+        await self._post(endpoint, rows)
         if len(rows) < credit:
             self._pacing.drained(endpoint, await fold.store.next_due_ms(endpoint, until_ms))
 
-    def _post(self, endpoint: str, rows: list[tuple[str, int, Work]]) -> None:
+    async def _post(self, endpoint: str, rows: list[tuple[str, int, Work]]) -> None:
+        await self._lease.held()
         at_ms = now_ms()
         for delivery, ticket, work in rows:
             self._pacing.released(endpoint, delivery, ticket, at_ms)
