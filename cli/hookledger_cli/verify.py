@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from hookledger_cli.refill import connected, fold_history, fold_waiting, with_progress
+from hookledger_common.clock import now_ms
 from hookledger_common.events import Progress
+from hookledger_common.history.forgetting import Forgetting
+from hookledger_common.history.rows import has_payload
 from hookledger_common.kafka.records import ATTEMPTS
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
@@ -25,8 +28,6 @@ _COLLECTIONS = ("messages", "attempts", "deliveries", "waiting")
 class _Suspect:
     collection: str
     id: object
-    owner: str | None
-    """Its endpoint, or else its app."""
     actual: Document | None
 
 
@@ -70,11 +71,18 @@ async def _faults(live: Runtime, scratch: Runtime) -> AsyncIterator[str]:
     await fold_waiting(scratch)
     moved = await _moved(live, folded, {suspect.id for suspect in suspects})
     await live.feed.catch_up()
-    for suspect in suspects:
-        if suspect.id not in moved and suspect.owner not in live.config.erased:
-            rows = scratch.mongo.collections[suspect.collection]
-            if suspect.actual != (expected := await rows.find_one({"_id": suspect.id})):
-                yield f"{suspect.collection} {suspect.id}: {_describe(suspect.actual, expected)}"
+    forgetting = Forgetting(live.config, live.settings)
+    for suspect in (suspect for suspect in suspects if suspect.id not in moved):
+        expected = await scratch.mongo.collections[suspect.collection].find_one({"_id": suspect.id})
+        rows = (suspect.actual, expected)
+        if suspect.actual != expected and not any(_is_leaving(r, forgetting) for r in rows if r):
+            yield f"{suspect.collection} {suspect.id}: {_describe(*rows)}"
+
+
+def _is_leaving(row: Document, forgetting: Forgetting) -> bool:
+    """Whether query's sweeper is due to remove the row or its payload. Reads hide it already."""
+    expired = "payloadUntil" in row and not has_payload(row, now_ms())
+    return expired or ("app" in row and forgetting.has_erased(row))
 
 
 async def _bookmarks(runtime: Runtime, owner: str) -> Bookmarks:
@@ -102,8 +110,7 @@ async def _unequal(live: Runtime, scratch: Runtime, name: str) -> AsyncIterator[
         left = actual if actual and actual["_id"] == lowest["_id"] else None
         right = expected if expected and expected["_id"] == lowest["_id"] else None
         if left != right:
-            row = right or lowest
-            yield _Suspect(name, row["_id"], row.get("endpoint", row.get("app")), left)
+            yield _Suspect(name, lowest["_id"], left)
         if left:
             actual = await anext(ours, None)
         if right:
