@@ -13,11 +13,11 @@ from tests.support.cluster import Cluster
     ("promise", "sabotage", "plan"),
     [
         (1, "ingest:answer_before_appending", ["SIGKILL ingest"]),
-        (2, "dispatcher:commit_past_unfinished_work", ["SIGTERM query", "SIGKILL dispatcher"]),
+        (2, "dispatcher:commit_past_unfinished_work", ["SIGKILL dispatcher"] * 2),
         (3, "dispatcher:send_before_recording", ["SIGTERM dispatcher"]),
         (4, "dispatcher:ignore_the_last_owner", ["SIGTERM dispatcher"]),
-        (4, "dispatcher:work_on_after_the_session", ["freeze dispatcher"] * 2),
-        (5, "dispatcher:share_the_slots", []),
+        (4, "dispatcher:work_on_after_the_session", ["freeze dispatcher"]),
+        (5, "dispatcher:share_one_lane", []),
         (6, "retry-scheduler:parse_payloads_for_a_retry", []),
         (7, "query:save_the_bookmark_first", ["SIGKILL query"]),
     ],
@@ -28,4 +28,4 @@ async def test_checker_catches(servers, tmp_path, promise, sabotage, plan):
         run = await trial(cluster, plan, within_s=12, refill=promise == 7)
     breaches = list(PROMISES[promise](run))
     assert breaches
-    print(f"Promise {promise} with {sabotage}: {len(breaches)} breaches, such as: {breaches[0]}")
+    print(f"{sabotage}: {len(breaches)} breaches of {promise}, such as: {breaches[-1]:.150}")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from standardwebhooks import Webhook
 
-from hookledger_common.events import MessageAccepted
+from hookledger_common.events import Closing, DeliveryDue, MessageAccepted
 from hookledger_common.ids import delivery_id, message_of, time_of
 from hookledger_common.reasons import Reason
 from tests.faults.evidence import grouped
@@ -49,14 +49,16 @@ def duplicates_are_bounded(run):
     for number, publish in enumerate(run.publishes):
         yield from _repeated_publish(run, f"{publish.way} publish {number}", publish, logged)
     starts, outcomes, repeated = run.starts(), run.outcomes(), repeats(run)
+    released_again = _released_again(run)
     for delivery, started in starts.items():
         ended_at = {outcome.id: at for at, outcome in outcomes[delivery]}
         caught = {s.id for _, s in started if _was_in_flight(run, s, ended_at.get(s.id))}
         for _, outcome in outcomes[delivery]:
             if outcome.interrupts and outcome.interrupts not in caught:
                 yield f"{delivery} was interrupted, though no kill caught it in flight"
-        if repeated[delivery] > len(caught) + appends[message_of(delivery)] - 1:
-            yield f"{delivery} was repeated {repeated[delivery]}x, caught in flight {len(caught)}x"
+        excused = len(caught) + appends[message_of(delivery)] - 1 + released_again[delivery]
+        if repeated[delivery] > excused:
+            yield f"{delivery} was repeated {repeated[delivery]}x, with cause {excused}x"
 
 
 def slow_endpoint_delays_no_other(run):
@@ -148,6 +150,26 @@ def _repeated_publish(run, name, publish, logged):
     )
     if len(appends) > 1 + unconfirmed + unguarded:
         yield f"{name} was appended {len(appends)}x, and unconfirmed {unconfirmed}x"
+
+
+def _released_again(run):
+    """By delivery: the releases that a frozen scheduler had in hand, and its successor made too."""
+    freezes = [strike for strike in run.strikes if strike.name == "freeze retry-scheduler"]
+    handed_at = grouped(
+        [(at, event) for at, event in run.of(Closing) if event.handover], lambda e: e[1].delivery
+    )
+    counts = Counter()
+    for (delivery, _), releases in grouped(run.of(DeliveryDue), _release).items():
+        counts[delivery] += len(releases) == 2 and any(
+            handed_at[delivery][0][0] <= freeze.landed < releases[1][0] < freeze.ended
+            for freeze in freezes
+        )
+    return counts
+
+
+def _release(append):
+    _, due = append
+    return delivery_id(due.work.message, due.work.endpoint), due.ticket
 
 
 def _was_in_flight(run, start, ended_at):

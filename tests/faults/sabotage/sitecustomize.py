@@ -15,8 +15,15 @@ def answer_before_appending():
 
 def commit_past_unfinished_work():
     from hookledger_dispatcher.jobs import Window
+    from hookledger_dispatcher.shift import Shift
+
+    async def commit_often(self):
+        while True:
+            await self._commit()
+            await asyncio.sleep(0.02)
 
     Window.oldest = lambda self: None
+    Shift._keep_committing = commit_often
 
 
 def send_before_recording():
@@ -47,10 +54,13 @@ def work_on_after_the_session():
     Session._renew = lambda self, at: renew(self, float("inf"))
 
 
-def share_the_slots():
-    from hookledger_dispatcher.lanes import Lanes
+def share_one_lane():
+    from hookledger_dispatcher import lanes
 
-    Lanes._has_slot = lambda self, lane, now: self.running < 8
+    shared = lanes.Lane()
+    lanes.Lane = lambda: shared
+    lanes.MAX_WAIT_S = float("inf")
+    lanes.Lanes._has_slot = lambda self, lane, now: self.running < 8
 
 
 def parse_payloads_for_a_retry():
