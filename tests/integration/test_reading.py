@@ -52,7 +52,7 @@ async def test_timeline_and_summary_follow_app_and_status(hl, app, receiver):
     "query",
     [
         *("limit=0", "iterator=$ne", "iterator=app_" + "0" * 27),
-        *("status=lost", "kind=lost", "reason=lost", "format=lost"),
+        *("status=lost", "kind=lost", "reason=lost", "format=lost", "msg=lost"),
         *("since=2027-02-30", "until=1800000000", "since=2027-01-02&until=2027-01-01"),
     ],
 )

@@ -1,5 +1,6 @@
 """Turns a request's filters into a `Search`."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from fastapi import Depends, Query, Request
 from pydantic import BeforeValidator, WithJsonSchema
 
 from hookledger_common.config import Config
+from hookledger_common.errors import Invalid
 from hookledger_common.events import Trigger
 from hookledger_common.history.history import History
 from hookledger_common.history.periods import AfterBefore, SinceUntil
@@ -18,6 +20,7 @@ from hookledger_common.reasons import Reason
 from hookledger_query.views import Views
 
 KINDS = ("webhook", "slack", "discord", "fetch", "extraction", "upload")
+_MESSAGE_ID = re.compile(r"msg_[0-9a-f]{27}")
 
 
 def one_of(values: Iterable[object]) -> BeforeValidator:
@@ -107,4 +110,7 @@ async def resolve(
     freshness = await history.model.settle(app_id)
     if search.message and app_id:
         search = replace(search, message=(await history.message(app_id, search.message))["_id"])
+    elif search.message and not _MESSAGE_ID.fullmatch(search.message):
+        advice = "is not a message's id. For an eventId, give the app too."
+        raise Invalid(f"{search.message[:64]!r} {advice}", "query", "msg")
     return replace(search, app=app_id, endpoint=endpoint_id), freshness

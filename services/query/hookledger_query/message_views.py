@@ -15,6 +15,7 @@ from hookledger_common.events import MessageAccepted
 from hookledger_common.history.rows import FAILED, PENDING, SUCCESS, has_payload, message_in
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
+from hookledger_common.routing import takes_type
 from hookledger_common.urls import mask_url
 from hookledger_query.views import EXPIRED
 
@@ -134,10 +135,7 @@ def _why_not(message: MessageAccepted, endpoint: Endpoint, config: Config) -> Wh
         return "created_later"
     if message.test:
         return "test"
-    if endpoint.event_types and not any(
-        message.event_type.startswith(each[:-1]) if each[-1] == "*" else message.event_type == each
-        for each in endpoint.event_types
-    ):
+    if not takes_type(endpoint, message.event_type):
         return "event_type"
     if message.context not in endpoint.contexts:
         return "context"
