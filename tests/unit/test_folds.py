@@ -17,7 +17,7 @@ from hookledger_common.events import (
     MessageAccepted,
 )
 from hookledger_common.history import rows
-from hookledger_common.history.tallies import longest_in, step_of
+from hookledger_common.history.durations import longest_in, step_of
 from hookledger_common.ids import IdSource, delivery_id, message_of, new_id, time_of
 from hookledger_common.json_text import nests_deeper
 from hookledger_common.reasons import Reason

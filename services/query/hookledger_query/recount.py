@@ -12,7 +12,6 @@ from hookledger_common.history import tallies
 from hookledger_common.history.changes import Changes, uncounted
 from hookledger_common.history.rollups import (
     DAYS,
-    LEAVES,
     SPANS_MS,
     Node,
     Rollups,
@@ -22,8 +21,6 @@ from hookledger_common.history.rollups import (
 )
 from hookledger_common.read_model import ReadModel
 
-_MOST_ROWS = 4000
-"""A node with more is split, so this bounds what a read scans at each end of its range."""
 _MOST_CELLS = 200_000
 """Keeps a node far below MongoDB's largest document."""
 _NOTES_AT_ONCE = 1000
@@ -92,11 +89,9 @@ class _Recount:
 
     async def _counted(self, node: Node) -> Node:
         # A day is always split, so that counts by the hour scan nothing.
-        if not node.is_split and node.level > DAYS:
-            limit = 0 if node.level == LEAVES else _MOST_ROWS + 1
-            cells = await self._rollups.scan(node.period, limit=limit)
-            if not limit or sum(cells.values()) < limit:
-                return Node(node.level, node.start_ms, packed=pack(cells))
+        may_be_whole = not node.is_split and node.level > DAYS
+        if may_be_whole and (cells := await self._rollups.scan_if_small(node)) is not None:
+            return Node(node.level, node.start_ms, packed=pack(cells))
         children = await self.children(node)
         running = node.period.end_ms > self._at_ms and SPANS_MS[node.level] >= _LEAST_OPEN_MS
         is_open = bool(children) and (running or any(child.is_open for child in children))

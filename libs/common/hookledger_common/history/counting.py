@@ -9,6 +9,7 @@ from typing import TypeVar
 from hookledger_common.clock import now_ms
 from hookledger_common.history.catalogue import Sieve
 from hookledger_common.history.changes import uncounted
+from hookledger_common.history.durations import UNTIMED, longest_in
 from hookledger_common.history.history import History
 from hookledger_common.history.paging import Paging
 from hookledger_common.history.rollups import Rollups
@@ -16,14 +17,7 @@ from hookledger_common.history.search import Period, Search
 from hookledger_common.history.series import series_of
 from hookledger_common.history.survey import Survey
 from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, Table
-from hookledger_common.history.tallies import (
-    DURATIONS,
-    OF_TABLE,
-    UNTIMED,
-    Tally,
-    longest_in,
-    split_cell,
-)
+from hookledger_common.history.tallies import DURATIONS, OF_TABLE, Tally, split_cell
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
 

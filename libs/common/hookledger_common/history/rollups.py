@@ -5,7 +5,7 @@ is one document and a busy one is many.
 """
 
 import struct
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +24,9 @@ SPANS_MS = (END_OF_TIME, DAY_MS, 3_600_000, 240_000, 12_000, 500)
 """By level. Level 0 is all of time, and is not stored."""
 DAYS, LEAVES = 1, len(SPANS_MS) - 1
 SCAN_MS = 30_000
+_MOST_ROWS = 4000
+"""A node with more is split, so this bounds what a read scans at each end of its range."""
+_FEW_ROWS = 200
 
 
 @dataclass(slots=True)
@@ -43,7 +46,8 @@ class Node:
     def cells(self, app: str | None = None) -> Iterable[tuple[int, int]]:
         """With `app`, those that may be its."""
         cells, counts = self._columns()
-        start, end = (bisect_left(cells, e) for e in series_range(app)) if app else (0, len(cells))
+        first, last = series_range(app) if app else (0, 2**63)
+        start, end = bisect_left(cells, first), bisect_right(cells, last)
         return zip(cells[start:end], counts[start:end], strict=True)
 
     def total(self) -> int:
@@ -75,6 +79,7 @@ def all_time() -> Node:
 class Rollups:
     def __init__(self, model: ReadModel, tally: Tally) -> None:
         self.tally = tally
+        self._series: int | None = None
         self._nodes = model.rollups
         self._rows = tally.table.of(model)
 
@@ -89,16 +94,46 @@ class Rollups:
         }
 
     async def scan(
-        self, period: Period, where: Document | None = None, index: Index = BY_ID, limit: int = 0
+        self, period: Period, where: Document | None = None, index: Index = BY_ID
     ) -> Cells:
         """Counts the rows themselves."""
         stages: list[Document] = [
             {"$match": {"_id": self.tally.table.ids_in(period), **(where or {})}},
-            *([{"$limit": limit}] if limit else []),
             {"$group": {"_id": self.tally.group, "n": {"$sum": 1}}},
         ]
         found = self._rows.aggregate(stages, hint=dict(index), maxTimeMS=SCAN_MS, batchSize=10_000)
         return add({}, ((self.tally.cell_of(g["_id"]), g["n"]) for g in await found.to_list(None)))
+
+    async def scan_if_small(self, node: Node) -> Cells | None:
+        """None if it has too many rows, and can be split.
+
+        A step to the next series in their index costs about as much as fetching a row, and
+        counting within a series much less. So that index is used where rows outnumber series.
+        """
+        if (size := await self._size(node.period, _FEW_ROWS)) <= _FEW_ROWS:
+            return await self.scan(node.period) if size else {}
+        series = await self._series_count()
+        size = await self._size(node.period, series if node.level == LEAVES else _MOST_ROWS)
+        if size > _MOST_ROWS and node.level < LEAVES:
+            return None
+        if size <= series or series > _MOST_ROWS:
+            return await self.scan(node.period)
+        return await self.scan(node.period, {"series": {"$gte": 0}}, self.tally.table.by_series)
+
+    async def _size(self, period: Period, just_past: int) -> int:
+        query = {"_id": self.tally.table.ids_in(period)}
+        return int(await self._rows.count_documents(query, limit=just_past + 1))
+
+    async def _series_count(self) -> int:
+        if self._series is None:
+            stages: list[Document] = [
+                {"$sort": {"series": 1}},
+                {"$group": {"_id": "$series"}},
+                {"$limit": _MOST_ROWS + 1},
+                {"$count": "n"},
+            ]
+            self._series = sum([row["n"] async for row in self._rows.aggregate(stages)])
+        return self._series
 
     async def save(self, nodes: Iterable[Node], round_: int) -> None:
         """Deletes the empty ones. What a later round has written stays."""

@@ -13,10 +13,12 @@ from hookledger_common.events import (
     MessageAccepted,
     RetryRequested,
 )
+from hookledger_common.history.durations import UNTIMED, step_of
 from hookledger_common.history.series import series_of
 from hookledger_common.ids import delivery_id, time_of
 from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document
+from hookledger_common.reasons import Reason
 
 Step = AttemptStarted | AttemptAbandoned | AttemptFinished | RetryRequested
 """The events that change a delivery's row."""
@@ -90,6 +92,7 @@ def attempt_row(outcome: AttemptFinished, delivery: Document) -> Document:
     """It takes the delivery's labels, so that attempts can be filtered and erased alike."""
     reason, trigger, code = outcome.reason, str(outcome.trigger), outcome.status_code
     status = (RETRYING if outcome.handover else FAILED) if reason else DELIVERED
+    step = step_of(outcome.duration_ms) if code or reason is Reason.TIMED_OUT else UNTIMED
     row = {
         "_id": outcome.id,
         "delivery": outcome.delivery,
@@ -103,6 +106,7 @@ def attempt_row(outcome: AttemptFinished, delivery: Document) -> Document:
         "status": status,
         "code": code,
         "ms": outcome.duration_ms,
+        "timing": series_of(outcome.app, outcome.endpoint) | step,
         "hash": outcome.payload_hash,
         "headers": outcome.headers,
         "body": outcome.body,

@@ -24,9 +24,9 @@ def series_of(app: str, *labels: object) -> int:
 
 
 def series_range(app: str) -> tuple[int, int]:
-    """Holds every series of this app, and those of few others."""
+    """The first and last cell of a range that has all of this app's, and few others'."""
     top = _hash(app) >> (_APP_SHIFT + 1)
-    return top << _APP_SHIFT, (top + 1) << _APP_SHIFT
+    return top << _APP_SHIFT, ((top + 1) << _APP_SHIFT) - 1
 
 
 def _hash(*values: object) -> int:

@@ -1,6 +1,7 @@
 """One read's walk over a tally's rollups. Where they cannot answer, it counts the rows."""
 
 import asyncio
+import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from hookledger_common.history.catalogue import Sieve
 from hookledger_common.history.changes import Changes
 from hookledger_common.history.rollups import Node, Rollups, add, all_time
 from hookledger_common.history.search import Period
+from hookledger_common.history.series import series_range
 from hookledger_common.history.tallies import Cells, split_cell
 from hookledger_common.mongo import Document
 
 _FEW_ROWS = 300
 """A node with no more matches than this is not worth descending into."""
-_FEW_SERIES = 300
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,6 @@ class Survey:
         self._changes = changes or Changes(())
         self._top = all_time() if changes else Node(0, 0)
         self._app = app
-        self._of_app = {"app": app} if app else {}
 
     async def count(self, period: Period, sieve: Sieve | None = None) -> Cells:
         """Right for every cell of the app that passes the sieve. It may have other cells too."""
@@ -73,10 +73,16 @@ class Survey:
         if sieve and self._trusts(node):
             if not (cells := await sieve.sift(node.cells(self._app))):
                 return {}
-            if len(cells) <= _FEW_SERIES:
-                index = self._rollups.tally.table.by_series
-                return await self._rollups.scan(part, in_series(cells), index)
-        return await self._rollups.scan(part, self._of_app)
+            return await self._rollups.scan(
+                part, in_series(cells), self._rollups.tally.table.by_series
+            )
+        if self._app:
+            # Most rows are other apps', and the index passes over those without fetching them.
+            series = dict(zip(("$gte", "$lte"), series_range(self._app), strict=True))
+            return await self._rollups.scan(
+                part, {"series": series}, self._rollups.tally.table.by_series
+            )
+        return await self._rollups.scan(part)
 
     async def _patches(
         self, node: Node, period: Period, sieve: Sieve, descending: bool
@@ -94,8 +100,10 @@ class Survey:
                     yield patch
             # A walk in order never comes back, and may be as long as the history.
             del self._read[node.level, node.start_ms], self._reading[node.level, node.start_ms]
-        elif cells := await sieve.sift((every := await self._rollups.scan(part)).items()):
-            yield Patch(part, cells, sum(cells.values()), sum(every.values()))
+        elif cells := await sieve.sift((every := await self._count_rows(node, part, None)).items()):
+            # An app's own rows say nothing of how many others lie between them.
+            among = sys.maxsize if self._app else sum(every.values())
+            yield Patch(part, cells, sum(cells.values()), among)
 
     async def _children(self, parent: Node, period: Period) -> list[Node]:
         key = parent.level, parent.start_ms

@@ -29,10 +29,12 @@ class Table:
     prefix: str
     state: tuple[str, ...] = ()
     """The labels that change, and so are no part of a row's series."""
+    counted: tuple[str, ...] = ()
+    """Other fields that a tally reads. With these in the index, counting fetches no row."""
 
     @property
     def by_series(self) -> Index:
-        return _index("series", *self.state, "_id")
+        return _index("series", *self.state, "_id", *self.counted)
 
     def of(self, model: ReadModel) -> Collection:
         collection: Collection = getattr(model, self.name)
@@ -45,7 +47,7 @@ class Table:
 
 MESSAGES = Table("messages", "msg")
 DELIVERIES = Table("deliveries", "dlv", ("status", "reason"))
-ATTEMPTS = Table("attempts", "atmpt")
+ATTEMPTS = Table("attempts", "atmpt", counted=("timing",))
 
 
 async def prepare(model: ReadModel) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hookledger_common.history.rows import STATUSES
-from hookledger_common.history.series import SPARE_BITS, series_of
+from hookledger_common.history.series import SPARE_BITS
 from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import Reason
@@ -21,8 +21,6 @@ _SPARE = 2**SPARE_BITS - 1
 # Rollups store these numbers, so a new reason goes last, or else needs a rebuild.
 _STATES = [(status, reason) for reason in (None, *map(str, Reason)) for status in STATUSES]
 _STATE_NUMBERS = {state: number for number, state in enumerate(_STATES)}
-UNTIMED = _SPARE
-"""The step of an attempt that neither got an answer nor waited for one in vain."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,28 +42,10 @@ def state_of(spare: int) -> Document:
     return {"status": status, "reason": reason}
 
 
-def step_of(duration_ms: int) -> int:
-    """Each millisecond up to 31 is a step, and from there each doubling has eight."""
-    if duration_ms < 32:
-        return max(duration_ms, 0)
-    shift = duration_ms.bit_length() - 4
-    return min(8 * shift + 8 + (duration_ms >> shift), UNTIMED - 1)
-
-
-def longest_in(step: int) -> int:
-    return step if step < 32 else ((step % 8 + 9) << (step // 8 - 2)) - 1
-
-
 def _delivery_cell(group: Document) -> int:
     return int(group["series"]) | _STATE_NUMBERS[group["status"], group.get("reason")]
 
 
-def _duration_cell(group: Document) -> int:
-    step = UNTIMED if group["ms"] is None else step_of(group["ms"])
-    return series_of(group["app"], group["endpoint"]) | step
-
-
-_IS_TIMED = {"$or": [{"$gt": ["$code", 0]}, {"$eq": ["$reason", str(Reason.TIMED_OUT)]}]}
 OF_TABLE = {
     MESSAGES: Tally("messages", MESSAGES, "$series", int),
     ATTEMPTS: Tally("attempts", ATTEMPTS, "$series", int),
@@ -76,10 +56,5 @@ OF_TABLE = {
         _delivery_cell,
     ),
 }
-DURATIONS = Tally(
-    "durations",
-    ATTEMPTS,
-    {"app": "$app", "endpoint": "$endpoint", "ms": {"$cond": [_IS_TIMED, "$ms", None]}},
-    _duration_cell,
-)
+DURATIONS = Tally("durations", ATTEMPTS, "$timing", int)
 ALL = (*OF_TABLE.values(), DURATIONS)
