@@ -21,6 +21,17 @@ class Trigger(StrEnum):
     MANUAL = "manual"
 
 
+class Via(StrEnum):
+    """How a publish request came."""
+
+    HTTP = "http"
+    BATCH = "batch"
+    KAFKA = "kafka"
+
+
+LOGGED_BODY_BYTES = 4096
+
+
 class Stored(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     pass
 
@@ -85,6 +96,36 @@ class MessageAccepted(Stored, tag="message.accepted/1", frozen=True):
     """The name of the key that published it. None for the operator's token."""
     payload_kept_ms: int | None = None
     """Set when the publisher asked for less than the retention."""
+    headers: bytes = b""
+    """The request's, as `request_headers.pack` gives them."""
+    policy: str | None = None
+    """The one that the app named then."""
+    via: Via = Via.HTTP
+
+
+class PublishRefused(Stored, tag="publish.refused/1", frozen=True):
+    id: str
+    status_code: int
+    code: str
+    cause: str
+    app: str | None = None
+    event_type: str | None = None
+    context: str | None = None
+    publisher: str | None = None
+    via: Via | None = None
+    headers: dict[str, str] = {}
+    body: bytes | None = None
+    """Its start. None if it was not read, or must not be kept."""
+    truncated: bool = False
+    path: str | None = None
+    index: int | None = None
+    """Of the message in its batch."""
+    position: tuple[str, int, int] | None = None
+    """The topic, partition and offset of a Kafka record."""
+    repeats: str | None = None
+    """The message that it clashed with. The body may copy that payload, and so goes with it."""
+    count: int = 1
+    """How many refusals it stands for. Those past the rate are only counted."""
 
     def work_for(self, endpoint: str) -> Work:
         return Work(
@@ -184,7 +225,7 @@ class ResponseExpunged(Stored, tag="response.expunged/1", frozen=True):
     attempt: str
 
 
-DeliveryEvent = MessageAccepted | DeliveryDue | PayloadExpunged
+DeliveryEvent = MessageAccepted | DeliveryDue | PayloadExpunged | PublishRefused
 Closing = AttemptFinished | DeliveryDeferred
 Progress = AttemptStarted | AttemptAbandoned | Closing
 """What the dispatcher appends."""

@@ -68,6 +68,9 @@ class Settings(BaseSettings):
         "A request takes 1, TLS 2 more, and each 16 KiB of payload 1 more.",
     )
 
+    refusals_logged_per_second: float = Field(
+        50, ge=1, description="For each ingest process. Past it, refused publishes are counted."
+    )
     max_payload_bytes: int = Field(MIB, ge=1)
     max_json_depth: int = Field(128, ge=1)
     max_batch_messages: int = Field(1000, ge=1)

@@ -6,7 +6,7 @@ from aiokafka import ConsumerRecord
 
 from hookledger_common.clock import now_ms
 from hookledger_common.errors import Unavailable
-from hookledger_common.events import AttemptStarted, MessageAccepted, PayloadExpunged
+from hookledger_common.events import AttemptStarted, DeliveryDue, MessageAccepted
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import ATTEMPTS, DELIVERIES
@@ -73,7 +73,9 @@ class Shift:
     async def _open(self, record: ConsumerRecord) -> list[Job]:
         """The record's jobs that are this process's to do."""
         source = record.offset
-        events = [e for e in DELIVERIES.events(record) if not isinstance(e, PayloadExpunged)]
+        events = [
+            e for e in DELIVERIES.events(record) if isinstance(e, MessageAccepted | DeliveryDue)
+        ]
         needs = (e.routed_at if isinstance(e, MessageAccepted) else e.config_offset for e in events)
         await self._feed.reach(max(needs, default=0))
         jobs = [job for event in events for job in jobs_of(event, source, self._window)]

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from hookledger_common.api.access import Caller
 from hookledger_common.clock import DAY_MS, now_ms, to_ms
 from hookledger_common.errors import Invalid, TooLarge
+from hookledger_common.events import Via
 from hookledger_common.json_text import checked_text, nests_deeper
 from hookledger_common.names import LABEL, NAME, NameRule
 from hookledger_common.settings import Settings
@@ -71,6 +72,9 @@ class Draft:
     tested: str | None = None
     """For a test send, the one endpoint that gets it."""
     sample: bool = False
+    headers: bytes = b""
+    """The request's, packed."""
+    via: Via = Via.HTTP
 
 
 def digest(*parts: bytes) -> bytes:

@@ -11,7 +11,7 @@ from pymongo.errors import PyMongoError
 from hookledger_common.batching import Batcher, away
 from hookledger_common.clock import now_ms, to_ms
 from hookledger_common.config_writer import ConfigWriter
-from hookledger_common.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, Unavailable
+from hookledger_common.errors import Forbidden, Invalid, NotFound, Refusal, Unavailable
 from hookledger_common.events import MessageAccepted
 from hookledger_common.ids import IdSource
 from hookledger_common.kafka.writer import Writer
@@ -20,12 +20,13 @@ from hookledger_common.runtime import Runtime
 from hookledger_ingest import edits
 from hookledger_ingest.claims import Claim, Claims
 from hookledger_ingest.drafts import Draft, digest
+from hookledger_ingest.refusals import Repeat
 
 Outcome = MessageAccepted | Refusal
 _CLAIM_WAIT_S = 0.05
 
 
-class KeyReused(Conflict):
+class KeyReused(Repeat):
     pass
 
 
@@ -62,12 +63,6 @@ class Publisher:
         self._accepted = Counter(
             "hookledger_messages", "Messages accepted.", registry=runtime.registry
         )
-        self._refused = Counter(
-            "hookledger_refusals", "Publishes refused.", ["code"], registry=runtime.registry
-        )
-
-    def count(self, refusal: Refusal) -> None:
-        self._refused.labels(refusal.code).inc()
 
     async def create_app(self, draft: Draft) -> None:
         """Creates the app that came with the message, unless the message's app exists."""
@@ -183,6 +178,9 @@ class Publisher:
             off,
             key.name if key else None,
             draft.payload_kept_ms,
+            draft.headers,
+            app.policy,
+            draft.via,
         )
 
     async def _append(self, outcomes: list[Outcome]) -> None:
@@ -222,7 +220,7 @@ def _key_is_made_up(draft: Draft) -> bool:
 
 def _judge_repeat(message: MessageAccepted, claim: Claim, id_: str, body: bytes | None) -> Outcome:
     if claim.body is None and id_ != message.id:
-        return Conflict(f"This app already has a message with the eventId {message.event_id!r}.")
+        return Repeat(f"This app already has a message with the eventId {message.event_id!r}.", id_)
     if claim.body != body:
-        return KeyReused("This idempotency key was already used with another body.")
+        return KeyReused("This idempotency key was already used with another body.", id_)
     return replace(message, id=id_)

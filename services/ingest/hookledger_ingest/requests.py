@@ -7,6 +7,7 @@ import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 
 from hookledger_common.errors import Invalid, Refusal, Unavailable
+from hookledger_common.events import Via
 from hookledger_common.ids import id_for_position
 from hookledger_common.kafka.group import Lease
 from hookledger_common.runtime import Runtime
@@ -14,6 +15,7 @@ from hookledger_common.tasks import finishing
 from hookledger_ingest import cloudevents
 from hookledger_ingest.drafts import Draft, MessageIn, decode, draft
 from hookledger_ingest.publisher import Publisher
+from hookledger_ingest.refusal_log import RefusalLog
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +32,11 @@ _REQUEST = msgspec.json.Decoder(PublishRequest)
 
 
 class Requests:
-    def __init__(self, runtime: Runtime, publisher: Publisher) -> None:
+    def __init__(self, runtime: Runtime, publisher: Publisher, refusals: RefusalLog) -> None:
         self._log = runtime.log
         self._settings = runtime.settings
         self._publisher = publisher
+        self._refusals = refusals
         # An outage or a failed commit must not make this process publish a record again.
         self._reached: dict[int, int] = {}
         self._done: defaultdict[int, set[int]] = defaultdict(set)
@@ -58,14 +61,20 @@ class Requests:
         for index, each in enumerate(parsed):
             if isinstance(each, Draft) and each.new_app:
                 parsed[index] = await self._with_app(each)
-        outage = None
+        outage, refused = None, []
         for record, outcome in zip(todo, await self._publisher.publish_valid(parsed), strict=True):
             if isinstance(outcome, Unavailable):
                 outage = outcome
-                continue
-            if isinstance(outcome, Refusal):
-                self._refuse(record, outcome)
+            elif isinstance(outcome, Refusal):
+                refused.append((record, outcome))
+            else:
+                done.add(record.offset)
+        # Before the commit: the log is the only place where their publishers can learn of these.
+        await self._refusals.append_records(refused)
+        for record, refusal in refused:
             done.add(record.offset)
+            where = f"offset {record.offset} of {record.topic}-{record.partition}"
+            logger.warning("Refused %s: %s: %r", where, refusal.code, str(refusal))
         if outage:
             raise outage
         self._reached[lease.partition] = reached = records[-1].offset + 1
@@ -79,6 +88,7 @@ class Requests:
             return refusal
         source = f"{record.topic}-{record.partition}"
         made.id = id_for_position("msg", record.timestamp, source, record.offset)
+        made.via = Via.KAFKA
         return made
 
     def _read(self, record: ConsumerRecord) -> Draft:
@@ -103,8 +113,3 @@ class Requests:
         except Refusal as refusal:
             return refusal
         return message
-
-    def _refuse(self, record: ConsumerRecord, refusal: Refusal) -> None:
-        self._publisher.count(refusal)
-        where = f"offset {record.offset} of {record.topic}-{record.partition}"
-        logger.warning("Refused %s: %s: %r", where, refusal.code, str(refusal))

@@ -21,6 +21,7 @@ from hookledger_ingest import (
 )
 from hookledger_ingest.claims import Claims
 from hookledger_ingest.publisher import Publisher
+from hookledger_ingest.refusal_log import RefusalLog
 from hookledger_ingest.requests import Requests
 from hookledger_ingest.retrying import Retrying
 
@@ -33,8 +34,9 @@ class Ingest:
         claims = Claims(runtime)
         claims.serve()
         publisher = Publisher(runtime, writer, claims, self._config_writer)
-        self._requests = Requests(runtime, publisher)
-        self.fast = publish_routes.PublishRoutes(runtime, publisher).fast
+        self._refusals = RefusalLog(runtime)
+        self._requests = Requests(runtime, publisher, self._refusals)
+        self.fast = publish_routes.PublishRoutes(runtime, publisher, self._refusals).fast
         self.routers = [
             config_routes.app_routes(self._config_writer),
             endpoint_routes.endpoint_routes(self._config_writer, runtime.settings),
@@ -54,6 +56,7 @@ class Ingest:
     async def run(self) -> None:
         await self._record_topology()
         await self._requests.group.run(self._runtime.stopping)
+        await self._refusals.drain()
 
     async def _record_topology(self) -> None:
         runtime = self._runtime
