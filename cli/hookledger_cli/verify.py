@@ -21,7 +21,7 @@ from hookledger_common.runtime import Runtime
 from hookledger_common.settings import Settings
 
 Bookmarks = dict[int, Document]
-_COLLECTIONS = ("messages", "attempts", "deliveries", "waiting")
+_COLLECTIONS = ("messages", "attempts", "deliveries", "refusals", "waiting")
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ CALLERS = {
         "POST /auth/app-portal-access/{app}",
         "POST /auth/app/{app}/expire-all",
     ),
-    "reader": routes("GET /app", "GET /audit"),
+    "reader": routes("GET /app", "GET /audit", "GET /publish", "GET /publish/{publish}"),
     "reader portal viewer": {
         f"GET {path}"
         for path in (

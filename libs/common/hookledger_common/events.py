@@ -102,6 +102,19 @@ class MessageAccepted(Stored, tag="message.accepted/1", frozen=True):
     """The one that the app named then."""
     via: Via = Via.HTTP
 
+    def work_for(self, endpoint: str) -> Work:
+        return Work(
+            self.app,
+            endpoint,
+            self.id,
+            self.event_type,
+            self.payload,
+            self.routed_at,
+            self.content_type,
+            self.channels,
+            self.test,
+        )
+
 
 class PublishRefused(Stored, tag="publish.refused/1", frozen=True):
     id: str
@@ -126,19 +139,6 @@ class PublishRefused(Stored, tag="publish.refused/1", frozen=True):
     """The message that it clashed with. The body may copy that payload, and so goes with it."""
     count: int = 1
     """How many refusals it stands for. Those past the rate are only counted."""
-
-    def work_for(self, endpoint: str) -> Work:
-        return Work(
-            self.app,
-            endpoint,
-            self.id,
-            self.event_type,
-            self.payload,
-            self.routed_at,
-            self.content_type,
-            self.channels,
-            self.test,
-        )
 
 
 class PayloadExpunged(Stored, tag="payload.expunged/1", frozen=True):

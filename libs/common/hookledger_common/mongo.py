@@ -25,6 +25,7 @@ _NAMES = (
     "messages",
     "deliveries",
     "attempts",
+    "refusals",
     "rollups",
     "recounts",
 )

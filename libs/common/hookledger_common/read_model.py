@@ -29,6 +29,7 @@ class ReadModel:
         self.messages = mongo.collections["messages"]
         self.deliveries = mongo.collections["deliveries"]
         self.attempts = mongo.collections["attempts"]
+        self.refusals = mongo.collections["refusals"]
         self.rollups = mongo.collections["rollups"]
         self.recounts = mongo.collections["recounts"]
         self.erasures = mongo.collections["erasures"]

@@ -8,6 +8,7 @@ from hookledger_common.events import (
     DeliveryDeferred,
     MessageAccepted,
     PayloadExpunged,
+    PublishRefused,
     ResponseExpunged,
 )
 from hookledger_common.history import rows
@@ -36,6 +37,7 @@ class Writes:
     """For the deliveries that have a row."""
     payloads: list[PayloadExpunged] = field(default_factory=list)
     responses: list[ResponseExpunged] = field(default_factory=list)
+    refusals: list[PublishRefused] = field(default_factory=list)
     size: int = 0
 
 
@@ -53,6 +55,8 @@ class Batch:
                 self._accept(event, gulp.offset, before)
             elif isinstance(event, PayloadExpunged):
                 self.writes.payloads.append(event)
+            elif isinstance(event, PublishRefused):
+                self.writes.refusals.append(event)
         for position, step in enumerate(gulp.steps, first_position(gulp.offset)):
             if isinstance(step, ResponseExpunged):
                 self.writes.responses.append(step)

@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -15,7 +16,7 @@ from pydantic import BaseModel
 
 from hookledger_common.clock import to_datetime
 from hookledger_common.history.history import History
-from hookledger_common.history.paging import Paged, Paging
+from hookledger_common.history.paging import Paged, Paging, Read, every_page
 from hookledger_common.history.search import Search
 from hookledger_common.history.tables import Table
 from hookledger_common.mongo import Document
@@ -73,24 +74,28 @@ class Listing:
         self, history: History, table: Table, search: Search, shape: Shape, freshness: Freshness
     ) -> Response:
         self.paging.expect(table.prefix)
+        read = partial(history.page, table, search)
+        return await self.answer_with(table.name, read, shape, freshness)
+
+    async def answer_with(
+        self, title: str, read: Read, shape: Shape, freshness: Freshness
+    ) -> Response:
         if self.format:
             # A file has nowhere to say that it is stale.
             freshness.require()
-            items = _all_items(history, table, search, shape, self.paging)
+            items = _all_items(read, shape, self.paging)
             body = _csv(items, shape) if self.format == "csv" else _json_lines(items)
-            name = {"Content-Disposition": f'attachment; filename="{table.name}.{self.format}"'}
+            name = {"Content-Disposition": f'attachment; filename="{title}.{self.format}"'}
             return StreamingResponse(body, 200, as_of(freshness) | name, _MEDIA_TYPES[self.format])
-        rows = await history.page(table, search, self.paging)
+        rows = await read(self.paging)
         ids, shown = [row["_id"] for row in rows], await shape.show(rows[: self.paging.limit])
         page = self.paging.page(ids, lambda index: shown.get(ids[index]))
         return exact_json(page | {"data": [item for item in page["data"] if item]}, freshness)
 
 
-async def _all_items(
-    history: History, table: Table, search: Search, shape: Shape, paging: Paging
-) -> AsyncIterator[Iterable[Document]]:
+async def _all_items(read: Read, shape: Shape, paging: Paging) -> AsyncIterator[Iterable[Document]]:
     paging = replace(paging, limit=32 if shape.has_payloads else 500)
-    async for rows in history.pages(table, search, paging):
+    async for rows in every_page(read, paging):
         yield (await shape.show(rows)).values()
 
 

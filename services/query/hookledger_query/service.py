@@ -14,6 +14,7 @@ from hookledger_query import (
     delivery_routes,
     figure_routes,
     message_routes,
+    publish_routes,
     replay_routes,
 )
 from hookledger_query.projection import SERVICE, projecting
@@ -32,6 +33,7 @@ def read_routers(runtime: Runtime) -> list[APIRouter]:
         delivery_routes.router(runtime, history),
         attempt_routes.router(runtime, history),
         figure_routes.router(runtime, history),
+        publish_routes.router(runtime, history),
     ]
 
 

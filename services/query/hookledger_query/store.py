@@ -15,10 +15,11 @@ from hookledger_common.events import (
 from hookledger_common.history import rows
 from hookledger_common.history.changes import note
 from hookledger_common.history.forgetting import Forgetting
-from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS
 from hookledger_common.mongo import Document, insert_new
 from hookledger_common.read_model import ReadModel
 from hookledger_query.batch import Steps, Writes
+from hookledger_query.refusal_rows import refusal_row, without_lost_payloads
 
 _PAYLOADS_AT_ONCE = 32
 
@@ -39,7 +40,10 @@ async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> Non
         writes.steps[new[index].row["_id"]] += new[index].steps
     late = await _insert_missing(model, writes.steps, forgetting)
     moved, later_attempts = await _update(model, writes.steps, forgetting)
+    refusals = list(filterfalse(forgetting.has_erased, map(refusal_row, writes.refusals)))
+    await insert_new(model.refusals, await without_lost_payloads(model, refusals))
     written = {
+        REFUSALS: refusals,
         MESSAGES: messages,
         DELIVERIES: [fresh.row for fresh in new] + late + moved,
         ATTEMPTS: attempts + later_attempts,
@@ -51,6 +55,8 @@ async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> Non
 async def drop_payloads(model: ReadModel, query: Document) -> None:
     remaining = query | {"expunged": {"$exists": False}}
     while found := await model.messages.find(remaining, limit=_PAYLOADS_AT_ONCE).to_list(None):
+        repeating = {"repeats": {"$in": [row["_id"] for row in found]}}
+        await model.refusals.update_many(repeating, {"$set": {"body": None}})
         emptied = [ReplaceOne({"_id": row["_id"]}, rows.without_payload(row)) for row in found]
         await model.messages.bulk_write(emptied, ordered=False)
 

@@ -14,7 +14,7 @@ from hookledger_common.history.history import of_message
 from hookledger_common.history.paging import Paging
 from hookledger_common.history.rows import PENDING
 from hookledger_common.history.search import Period
-from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS, Table
 from hookledger_common.ids import message_of, time_of
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
@@ -58,6 +58,8 @@ class Sweeper:
             left = self._model.deliveries.find({"_id": first | {"$lt": last["$lt"]}}, {"_id": 1})
             needed = {message_of(delivery["_id"]) async for delivery in left}
             await self._delete(MESSAGES, [row["_id"] for row in rows if row["_id"] not in needed])
+        async for rows in self._oldest(REFUSALS, old, {}):
+            await self._delete(REFUSALS, [row["_id"] for row in rows])
         # An attempt that was written just as its delivery went is older than every delivery.
         oldest = await self._model.deliveries.find_one({}, sort=[("_id", 1)])
         stray = {"delivery": {"$lt": oldest["_id"]}} if oldest else {}
@@ -87,7 +89,7 @@ class Sweeper:
     async def _drop_erased(self) -> None:
         suspects = Wanted(lambda labels: self._forgetting.is_erased(labels, 0))
         paging = Paging(_ROWS_AT_ONCE, None, descending=True, backwards=False)
-        for table in (ATTEMPTS, DELIVERIES, MESSAGES):
+        for table in (ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS):
             finder = Finder(self._model, table, without=("event", "headers", "body"))
             async for rows in finder.rows(suspects, paging):
                 gone = filter(self._forgetting.has_erased, rows)

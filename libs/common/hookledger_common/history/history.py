@@ -1,13 +1,13 @@
 """Reads the history: messages, deliveries and attempts. It leaves out what is gone."""
 
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import replace
+from functools import partial
 
 from hookledger_common.clock import now_ms
 from hookledger_common.errors import NotFound
 from hookledger_common.history.finder import Finder, Wanted
 from hookledger_common.history.forgetting import Forgetting, accepted_at
-from hookledger_common.history.paging import Paging
+from hookledger_common.history.paging import Paging, every_page
 from hookledger_common.history.search import Period, Search
 from hookledger_common.history.tables import (
     ATTEMPTS,
@@ -16,6 +16,7 @@ from hookledger_common.history.tables import (
     BY_TAG,
     DELIVERIES,
     MESSAGES,
+    REFUSALS,
     Table,
 )
 from hookledger_common.ids import deliveries_of, message_of
@@ -34,7 +35,9 @@ class History:
         self.model = runtime.read_model
         self.config = runtime.config
         self.forgetting = Forgetting(runtime.config, runtime.settings)
-        self.finders = {t: Finder(self.model, t) for t in (MESSAGES, DELIVERIES, ATTEMPTS)}
+        self.finders = {
+            t: Finder(self.model, t) for t in (MESSAGES, DELIVERIES, ATTEMPTS, REFUSALS)
+        }
         self._feed = runtime.feed
 
     async def message(self, app_id: str, ref: str) -> Document:
@@ -62,13 +65,8 @@ class History:
         """This page of the rows that match, and one more. Render them before the next `await`."""
         return await self.first(table, await self._wanted(table, search), paging)
 
-    async def pages(
-        self, table: Table, search: Search, paging: Paging
-    ) -> AsyncIterator[list[Document]]:
-        """Each is read afresh, so that a slow reader holds neither memory nor a cursor."""
-        while rows := await self.page(table, search, paging):
-            yield rows
-            paging = replace(paging, beyond=rows[-1]["_id"])
+    def pages(self, table: Table, search: Search, paging: Paging) -> AsyncIterator[list[Document]]:
+        return every_page(partial(self.page, table, search), paging)
 
     async def first(self, table: Table, wanted: Wanted, paging: Paging) -> list[Document]:
         page: list[Document] = []

@@ -2,8 +2,8 @@
 
 import heapq
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Depends, Query
@@ -12,6 +12,7 @@ from hookledger_common.api.models import Out
 from hookledger_common.errors import Invalid
 from hookledger_common.history.search import Period
 from hookledger_common.ids import time_of
+from hookledger_common.mongo import Document
 
 Item = TypeVar("Item")
 _CURSOR = re.compile(r"(?P<back>-?)(?P<id>[a-z]+_[0-9a-f]{27,43}|name_[A-Za-z0-9_.-]{1,256})")
@@ -32,8 +33,8 @@ class Paging:
     """The direction of reading, which a `prevIterator` reverses."""
     backwards: bool
 
-    def expect(self, prefix: str) -> None:
-        if self.beyond and not self.beyond.startswith(prefix + "_"):
+    def expect(self, *prefixes: str) -> None:
+        if self.beyond and self.beyond.partition("_")[0] not in prefixes:
             raise Invalid("This cursor is from another list.", "query", "iterator")
 
     def period(self) -> Period:
@@ -59,6 +60,17 @@ class Paging:
             "prevIterator": "-" + ids[shown[0]] if shown else None,
             "done": len(ids) <= self.limit,
         }
+
+
+Read = Callable[[Paging], Awaitable[list[Document]]]
+"""Gives that page of rows, and one more."""
+
+
+async def every_page(read: Read, paging: Paging) -> AsyncIterator[list[Document]]:
+    """Each is read afresh, so that a slow reader holds neither memory nor a cursor."""
+    while rows := await read(paging):
+        yield rows
+        paging = replace(paging, beyond=rows[-1]["_id"])
 
 
 async def _paging(

@@ -12,6 +12,7 @@ from hookledger_common.events import (
     AttemptStarted,
     MessageAccepted,
     RetryRequested,
+    Via,
 )
 from hookledger_common.history.durations import UNTIMED, step_of
 from hookledger_common.history.series import series_of
@@ -25,6 +26,8 @@ Step = AttemptStarted | AttemptAbandoned | AttemptFinished | RetryRequested
 
 PENDING, SUCCESS, FAILED = STATUSES = ("pending", "success", "failed")
 DELIVERED, RETRYING = "delivered", "retrying"
+OPERATOR, NOBODY = "operator", ""
+"""The publishers that are no key: the operator's token, and whoever wrote to Kafka."""
 _MESSAGE = msgspec.msgpack.Decoder(MessageAccepted)
 
 
@@ -33,14 +36,19 @@ def message_row(message: MessageAccepted, offset: int) -> Document:
 
     `offset` is that of the `deliveries` record that holds it.
     """
+    publisher = NOBODY if message.via is Via.KAFKA else message.publisher
+    labels = (message.event_type, message.channels, message.context, publisher, message.endpoints)
     row = {
         "_id": message.id,
         "app": message.app,
         "type": message.event_type,
-        "series": series_of(message.app, message.event_type, message.channels, message.context),
+        "series": series_of(message.app, *labels),
+        "endpoints": list(message.endpoints),
         "offset": offset,
         "event": encode(message),
     }
+    if publisher is not None:
+        row["publisher"] = publisher
     if message.payload_kept_ms is not None:
         row["payloadUntil"] = time_of(message.id) + message.payload_kept_ms
     return _with_labels(row, message, eventId=message.event_id)

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import msgspec
 
-LABELS = ("app", "endpoint", "kind", "type", "channels", "context")
+LABELS = ("app", "endpoint", "kind", "type", "channels", "context", "publisher", "endpoints")
 OUTCOME_LABELS = ("status", "reason", "trigger", "code")
 """An attempt's series covers these too, since they never change."""
 SPARE_BITS = 7

@@ -1,4 +1,4 @@
-"""The three collections of history, and their indexes."""
+"""The collections of history, and their indexes."""
 
 import asyncio
 from dataclasses import dataclass
@@ -48,6 +48,7 @@ class Table:
 MESSAGES = Table("messages", "msg")
 DELIVERIES = Table("deliveries", "dlv", ("status", "reason"))
 ATTEMPTS = Table("attempts", "atmpt", counted=("timing",))
+REFUSALS = Table("refusals", "ref")
 
 
 async def prepare(model: ReadModel) -> None:
@@ -60,6 +61,7 @@ async def prepare(model: ReadModel) -> None:
         ],
         DELIVERIES: [IndexModel(BY_ENDPOINT)],
         ATTEMPTS: [],
+        REFUSALS: [_partial(_index("repeats"))],
     }
     await asyncio.gather(
         *(

@@ -10,7 +10,7 @@ from typing import Any
 
 from hookledger_common.history.rows import STATUSES
 from hookledger_common.history.series import SPARE_BITS
-from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, Table
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS, Table
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import Reason
 
@@ -49,6 +49,7 @@ def _delivery_cell(group: Document) -> int:
 OF_TABLE = {
     MESSAGES: Tally("messages", MESSAGES, "$series", int),
     ATTEMPTS: Tally("attempts", ATTEMPTS, "$series", int),
+    REFUSALS: Tally("refusals", REFUSALS, "$series", int),
     DELIVERIES: Tally(
         "deliveries",
         DELIVERIES,
