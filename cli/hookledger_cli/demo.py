@@ -68,6 +68,7 @@ async def _tour(client: Hookledger, receiver: Receiver) -> bool:
     deliveries = await _settled(client, messages, endpoints)
     _show("\nThe ledger says:\n")
     for delivery in deliveries:
+        assert delivery.endpoint_id
         _show_delivery(endpoints[delivery.endpoint_id].name, delivery)
     faults = [
         fault

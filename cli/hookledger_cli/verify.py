@@ -12,7 +12,7 @@ from functools import partial
 
 from hookledger_cli.refill import connected, fold_history, fold_waiting, with_progress
 from hookledger_common.clock import now_ms
-from hookledger_common.events import Progress
+from hookledger_common.events import JobReported, Progress
 from hookledger_common.history.forgetting import Forgetting
 from hookledger_common.history.rows import has_payload
 from hookledger_common.kafka.records import ATTEMPTS
@@ -97,7 +97,9 @@ async def _moved(runtime: Runtime, folded: dict[int, int], among: set[object]) -
         async with runtime.log.cursor(partition, offset if offset >= 0 else None) as cursor:
             async for record in cursor.read(await runtime.log.end(partition)):
                 events = ATTEMPTS.events(record)
-                moved |= among.intersection(e.delivery for e in events if isinstance(e, Progress))
+                moved |= among.intersection(
+                    e.delivery for e in events if isinstance(e, Progress | JobReported)
+                )
     return moved
 
 

@@ -65,7 +65,7 @@ CALLERS = {
         *(f"POST {path}" for path in ("/delivery/retry", "/delivery/{delivery}/retry", "/replay")),
         "DELETE /replay/{replay}",
     ),
-    "publisher": routes(f"POST {A}/msg", f"POST {A}/msg/batch"),
+    "publisher": routes(f"POST {A}/msg", f"POST {A}/msg/batch", f"POST {A}/job"),
     "portal viewer": routes("POST /auth/logout"),
 }
 SINCE = {"since": "2020-01-01"}
@@ -77,6 +77,7 @@ BODIES = {
     f"{E}/headers": {"headers": {"x": "y"}},
     f"{E}/connection": {"channels": ["absent"]},
     f"{A}/msg": {"eventType": "ping", "payload": {}},
+    f"{A}/job": {"id": "j", "kind": "upload", "subject": "rss", "status": "success"},
     f"{A}/msg/batch": {"messages": []},
     **{f"{E}/{act}": SINCE for act in SVIX_REPLAYS},
 }

@@ -263,7 +263,7 @@ async def test_binary_cloud_event_keeps_its_bytes(cluster, hl, app, receiver):
 
 async def test_asyncapi_describes_all_three_forms(hl):
     document = (await hl.http.get("/asyncapi.json")).json()
-    (channel,) = document["channels"].values()
+    channel, _ = document["channels"].values()
     names = [each["$ref"].rpartition("/")[2] for each in channel["messages"].values()]
     _, structured, binary = (document["components"]["messages"][name] for name in names)
     assert "app" in structured["payload"]["required"]

@@ -135,7 +135,10 @@ async def test_documents_and_health_are_public(cluster):
     body = publish["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert "get" in publish
     assert "eventType" in body["required"]
-    assert [c["address"] for c in asyncapi["channels"].values()] == [cluster.topic("requests")]
+    assert [c["address"] for c in asyncapi["channels"].values()] == [
+        cluster.topic("requests"),
+        cluster.topic("job-retries"),
+    ]
     (record,) = asyncapi["components"]["schemas"].values()
     assert {"app", "eventType"} <= set(record["required"])
     assert cluster.servers.kafka_bootstrap not in json.dumps(asyncapi)

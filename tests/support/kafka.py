@@ -14,7 +14,7 @@ async def produce(cluster, values, *, topic="requests", headers=None):
 async def records(cluster, topic):
     """The value of every record that is in the topic now."""
     name = cluster.topic(topic)
-    count = 1 if topic == "config" else int(cluster.env["HOOKLEDGER_PARTITIONS"])
+    count = 1 if topic in ("config", "job-retries") else int(cluster.env["HOOKLEDGER_PARTITIONS"])
     partitions = [TopicPartition(name, number) for number in range(count)]
     bootstrap = cluster.servers.kafka_bootstrap
     async with AIOKafkaConsumer(bootstrap_servers=bootstrap, fetch_max_wait_ms=10) as consumer:

@@ -17,8 +17,13 @@ from hookledger.models import (
     EventType,
     Headers,
     Health,
+    Job,
+    JobAttempt,
+    JobDetail,
+    JobRetry,
     Message,
     Policy,
+    Reported,
     Summary,
 )
 
@@ -39,7 +44,12 @@ __all__ = [
     "Health",
     "Hookledger",
     "HookledgerError",
+    "Job",
+    "JobAttempt",
+    "JobDetail",
+    "JobRetry",
     "Message",
     "Policy",
+    "Reported",
     "Summary",
 ]

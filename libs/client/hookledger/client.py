@@ -19,9 +19,12 @@ from hookledger.models import (
     EventType,
     Headers,
     Health,
+    Job,
+    JobDetail,
     Message,
     Page,
     Policy,
+    Reported,
     Row,
     Summary,
 )
@@ -234,6 +237,30 @@ class Hookledger:
 
     async def get_delivery(self, delivery: str) -> DeliveryDetail:
         return await self._read(DeliveryDetail, path("delivery", delivery))
+
+    async def report_job(
+        self,
+        app: str,
+        job: Job,
+        *,
+        result: Mapping[str, Any] | None = None,
+        error: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Reported:
+        """Records one attempt. It failed if there is an `error`, which only the operator sees."""
+        fields = {name: getattr(job, name) for name in Job.model_fields}
+        status = "success" if error is None else "failed"
+        response = await self._send(
+            "POST",
+            path("app", app, "job"),
+            content=body({**fields, "status": status, "result": result, "error": error}),
+            idempotency_key=idempotency_key,
+        )
+        return Reported.model_validate(response.json())
+
+    async def get_job(self, delivery: str) -> JobDetail:
+        """`delivery` is the job's id on the timeline."""
+        return await self._read(JobDetail, path("delivery", delivery))
 
     async def summary(self, **filters: Any) -> Summary:
         return await self._read(Summary, "/delivery/summary", **filters)

@@ -28,6 +28,7 @@ class App(Model):
     name: str
     metadata: dict[str, str] = {}
     policy: str | None = None
+    job_policy: str | None = None
     max_connections: int | None = None
     svix_headers: bool = True
     created_at: datetime
@@ -145,10 +146,12 @@ class Attempt(Model):
 
 
 class Delivery(Model):
+    """A row of the timeline. A reported job has a `job_id`, and no endpoint."""
+
     id: str
     app_id: str
-    msg_id: str
-    endpoint_id: str
+    msg_id: str | None
+    endpoint_id: str | None
     event_type: str
     kind: str
     url: str | None = None
@@ -163,10 +166,59 @@ class Delivery(Model):
     slow: bool
     test: bool
     created_at: datetime
+    channels: list[str] = []
+    job_id: str | None = None
+    subject: str | None = None
+    result: dict[str, Any] | None = None
 
 
 class DeliveryDetail(Delivery):
     attempts: list[Attempt]
+
+
+class Job(Model):
+    """Work that the caller does itself. `id` names it across its attempts."""
+
+    id: str
+    kind: Literal["fetch", "extraction", "upload"]
+    subject: str
+    channel: str | None = None
+    msg_id: str | None = None
+    input: dict[str, Any] = {}
+
+
+class JobRetry(Job):
+    """A record of the `job-retries` topic, or the `data` of a `job.retry` event."""
+
+    app_id: str
+    app_uid: str | None = None
+    delivery_id: str
+    attempt: int
+    trigger: Literal["policy", "manual"]
+
+
+class Reported(Model):
+    """How a job stands after a report."""
+
+    delivery_id: str
+    status: Literal["pending", "success", "failed"]
+    attempt_count: int
+    max_attempts: int
+    next_attempt_at: datetime | None = None
+
+
+class JobAttempt(Model):
+    number: int
+    trigger: Literal["initial", "policy", "manual"]
+    outcome: Literal["delivered", "retrying", "failed"]
+    error: str | None = None
+    timestamp: datetime
+
+
+class JobDetail(Delivery):
+    input: dict[str, Any]
+    error: str | None = None
+    attempts: list[JobAttempt]
 
 
 class Counts(Model):

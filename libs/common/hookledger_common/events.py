@@ -225,11 +225,40 @@ class ResponseExpunged(Stored, tag="response.expunged/1", frozen=True):
     attempt: str
 
 
+class JobReported(Stored, tag="job.reported/1", frozen=True):
+    """An attempt that another service made. It carries the decision, and never the error."""
+
+    delivery: str
+    id: str
+    app: str
+    brief: bytes
+    number: int
+    max_attempts: int
+    trigger: Trigger
+    succeeded: bool
+    result: bytes
+    receipt: bytes | None = None
+    """Digests of the idempotency key and of the body."""
+    handover: Handover | None = None
+
+
+class JobReleased(Stored, tag="job.released/1", frozen=True):
+    """Closes the work of announcing a job's retry. A report that came meanwhile overrules it."""
+
+    delivery: str
+    source: int
+    ticket: int
+    app: str
+    attempts: int
+    again_ms: int | None
+    """When to announce it again. None if it was not announced, having expired or been erased."""
+
+
 DeliveryEvent = MessageAccepted | DeliveryDue | PayloadExpunged | PublishRefused
 Closing = AttemptFinished | DeliveryDeferred
-Progress = AttemptStarted | AttemptAbandoned | Closing
+Progress = AttemptStarted | AttemptAbandoned | Closing | JobReleased
 """What the dispatcher appends."""
-AttemptEvent = Progress | RetryRequested | ResponseExpunged
+AttemptEvent = Progress | JobReported | RetryRequested | ResponseExpunged
 
 
 def travelling(work: Work, source: int) -> Work:

@@ -17,10 +17,12 @@ from hookledger_common.events import (
     is_struggling,
 )
 from hookledger_common.ids import IdSource, time_of
+from hookledger_common.jobs import is_job
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.reasons import Reason
 from hookledger_common.retention import Retention
 from hookledger_common.runtime import Runtime
+from hookledger_dispatcher.announcing import Announcing
 from hookledger_dispatcher.archive import Archive
 from hookledger_dispatcher.exchange import Exchange
 from hookledger_dispatcher.jobs import Job
@@ -71,6 +73,7 @@ class Courier:
         self._recipients = Recipients(runtime.config, runtime.settings)
         self._pausing = Pausing(runtime)
         self._outcomes = Outcomes(runtime, writer)
+        self._announcing = Announcing(runtime, writer)
         self.archive = Archive(runtime.log)
         self.lanes = Lanes(runtime.settings.send_capacity, self._begin, self._outcomes.defer)
         self._first_attempt = Histogram(
@@ -102,6 +105,8 @@ class Courier:
     def admit(self, job: Job) -> None:
         if job.not_before_ms and job.not_before_ms > now_ms():
             self._outcomes.defer(job)
+        elif job.ticket and is_job(job.work):
+            self._announcing.release(job)
         elif job.ticket and not self._switched_on(job.work):
             # It needs no slot, and so must not wait behind attempts that hang.
             self._outcomes.finish(job, self._ids.next(now_ms()), _SWITCHED_OFF)

@@ -1,4 +1,4 @@
-"""The AsyncAPI document for the topic that other services write to."""
+"""The AsyncAPI document for the topics that other services use."""
 
 from importlib.metadata import version
 from typing import Any
@@ -8,6 +8,7 @@ from faststream.kafka import KafkaBroker
 from faststream.specification import AsyncAPI
 
 from hookledger_common.api.messages import schema_of
+from hookledger_common.jobs import JobRetry
 from hookledger_common.kafka.topics import Topics
 from hookledger_ingest.cloudevents import Attributes, CloudEvent
 from hookledger_ingest.requests import PublishRequest
@@ -42,7 +43,23 @@ def document(topics: Topics) -> Any:
         messages[title] = {"title": title} | message
         channel["messages"][title] = {"$ref": f"#/components/messages/{title}"}
         operation["messages"].append({"$ref": f"#/channels/{name}/messages/{title}"})
+    _add_job_retries(specification, topics.job_retries)
     return specification
+
+
+def _add_job_retries(specification: dict[str, Any], topic: str) -> None:
+    message = {"title": "JobRetry", "contentType": "application/json"}
+    specification["components"]["messages"]["JobRetry"] = message | {"payload": schema_of(JobRetry)}
+    specification["channels"][topic] = {
+        "address": topic,
+        "description": "Each record is a reported job whose retry is due.",
+        "messages": {"JobRetry": {"$ref": "#/components/messages/JobRetry"}},
+    }
+    specification["operations"][topic] = {
+        "action": "send",
+        "channel": {"$ref": f"#/channels/{topic}"},
+        "messages": [{"$ref": f"#/channels/{topic}/messages/JobRetry"}],
+    }
 
 
 def _cloud_events() -> dict[str, dict[str, Any]]:

@@ -69,7 +69,7 @@ def delete_policy(config: Config, name: str) -> Edit:
     _refuse_built_in(name)
     policy = config.policy(name)
     users: tuple[App | Endpoint, ...] = (*config.apps.values(), *config.endpoints.values())
-    if user := next((each for each in users if each.policy == name), None):
+    if user := next((each for each in users if name in _policies_of(each).values()), None):
         raise Conflict(f"{user.id} still uses this policy. Give it another one first.")
     return Edit((f"policy:{name}",), deleted=(policy,))
 
@@ -141,9 +141,14 @@ def _save_app(config: Config, before: App | None, app: App) -> Edit:
 
 def policy_scope(config: Config, before: Editable | None, after: Editable) -> Iterator[str]:
     """Taking up a policy conflicts with deleting it."""
-    name = after.policy
-    if name and name not in policies.BUILT_IN and not (before and before.policy == name):
-        if name not in config.policies:
-            advice = f"No policy is named {name!r}. Make it with PUT /policy/{name}."
-            raise Invalid(advice, "body", "policy")
-        yield f"policy:{name}"
+    held = _policies_of(before).values() if before else ()
+    for field, name in _policies_of(after).items():
+        if name and name not in policies.BUILT_IN and name not in held:
+            if name not in config.policies:
+                advice = f"No policy is named {name!r}. Make it with PUT /policy/{name}."
+                raise Invalid(advice, "body", field)
+            yield f"policy:{name}"
+
+
+def _policies_of(user: App | Endpoint) -> dict[str, str | None]:
+    return {"policy": user.policy, "jobPolicy": user.job_policy if isinstance(user, App) else None}

@@ -105,6 +105,7 @@ class AppPatch(Throttled):
     uid: Uid | None = None
     metadata: Metadata | None = None
     policy: Name | None = None
+    job_policy: Name | None = Field(None, description="For reported jobs. Defaults to `hourly`.")
     max_connections: Count | None = None
     svix_headers: bool | None = None
 

@@ -8,7 +8,7 @@ from hookledger_common.config_writer import ConfigWriter, Edit
 from hookledger_common.entities import ManualRetry
 from hookledger_common.errors import Conflict, NotFound, Refusal
 from hookledger_common.history.history import History
-from hookledger_common.history.retries import request_again
+from hookledger_common.history.retries import request_again, request_job
 from hookledger_common.history.rows import PENDING, SUCCESS, has_payload
 from hookledger_common.history.tables import DELIVERIES
 from hookledger_common.ids import message_of, new_id, time_of
@@ -83,9 +83,9 @@ class Retrying:
         for id_, attempts in decision.attempts.items():
             row, message = rows.get(id_), messages.get(message_of(id_))
             # On a repeat, an attempt made since then shows that the first request was carried out.
-            if row and message and len(row.get("attempts", ())) == attempts:
+            if row and (message or "job" in row) and len(row.get("attempts", ())) == attempts:
                 partition = self._runtime.topics.partition_of(row["app"])
-                request = request_again(row, message, redirect_at)
+                request = request_again(row, message, redirect_at) if message else request_job(row)
                 self._writer.post(self._runtime.topics.attempts_at(partition), request)
         await self._writer.flush()
         return decision
@@ -96,6 +96,13 @@ def _objection(
 ) -> Refusal | None:
     if row is None:
         return NotFound(f"No delivery has the id {id_[:256]!r}.")
+    if row.get("kind") == "fetch":
+        return Conflict("A fetch is never retried. The next one is a new job.")
+    if "job" in row:
+        refusal = rule(row)
+        if refusal and row["status"] != PENDING:
+            return Conflict("This job succeeded, or is too old. Report new work under a new id.")
+        return refusal
     message = messages.get(message_of(id_))
     if not (message and has_payload(message, now_ms())):
         return rule(row) or Conflict("The payload was expunged or has expired.")

@@ -14,6 +14,7 @@ from hookledger_ingest import (
     endpoint_routes,
     event_types,
     history_routes,
+    job_routes,
     key_routes,
     publish_routes,
     replay_routes,
@@ -22,6 +23,7 @@ from hookledger_ingest import (
 from hookledger_ingest.claims import Claims
 from hookledger_ingest.publisher import Publisher
 from hookledger_ingest.refusal_log import RefusalLog
+from hookledger_ingest.reporting import Reporting
 from hookledger_ingest.requests import Requests
 from hookledger_ingest.retrying import Retrying
 
@@ -48,6 +50,7 @@ class Ingest:
             key_routes.router(self._config_writer, runtime.settings),
             retry_routes.router(runtime, Retrying(runtime, writer, self._config_writer)),
             replay_routes.router(runtime, self._config_writer),
+            job_routes.router(Reporting(runtime, writer)),
             publish_routes.documentation(),
             history_routes.expunge_routes(runtime, writer),
             asyncapi.router(runtime.topics),

@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from hookledger_common.events import (
     AttemptFinished,
     DeliveryDeferred,
+    JobReleased,
+    JobReported,
     MessageAccepted,
     PayloadExpunged,
     PublishRefused,
     ResponseExpunged,
 )
 from hookledger_common.history import rows
+from hookledger_common.history.job_rows import job_row
 from hookledger_common.history.rows import Step
 from hookledger_common.kafka.records import first_position
 from hookledger_common.mongo import Document
 from hookledger_query.stream import Gulp, Place
 
-Steps = list[tuple[Step, int]]
+Steps = list[tuple[Step | JobReported | JobReleased, int]]
 
 
 @dataclass(slots=True)
@@ -60,6 +63,9 @@ class Batch:
         for position, step in enumerate(gulp.steps, first_position(gulp.offset)):
             if isinstance(step, ResponseExpunged):
                 self.writes.responses.append(step)
+                continue
+            if isinstance(step, JobReported) and step.number == 1:
+                self.writes.fresh.append(Fresh(job_row(step), [(step, position)], before))
                 continue
             fresh = self.held.get(step.delivery)
             if not isinstance(step, DeliveryDeferred):

@@ -25,6 +25,7 @@ from hookledger_query.filters import (
     resolve,
     views_for,
 )
+from hookledger_query.job_views import JobDetailOut, show_job, show_job_detail
 from hookledger_query.listing import Listed, Shape, as_of
 from hookledger_query.views import DeliveryDetailOut, DeliveryOut
 
@@ -56,7 +57,8 @@ def router(runtime: Runtime, history: History) -> APIRouter:
     ) -> Response:
         search = replace(search, statuses=[status] if status else None)
         search, freshness = await resolve(search, config, history, only_app(request))
-        shape = Shape.of(DeliveryOut, views_for(request, config).delivery)
+        show = views_for(request, config).delivery
+        shape = Shape.of(DeliveryOut, lambda row: show_job(row) if "job" in row else show(row))
         return await listing.answer(history, DELIVERIES, search, shape, freshness)
 
     @routes.get("/summary")
@@ -83,7 +85,7 @@ def router(runtime: Runtime, history: History) -> APIRouter:
     @routes.get("/{delivery}")
     async def get_delivery(
         delivery: str, request: Request, response: Response
-    ) -> DeliveryDetailOut:
+    ) -> DeliveryDetailOut | JobDetailOut:
         only, views = only_app(request), views_for(request, config)
         freshness = await history.model.settle(only)
         response.headers.update(as_of(freshness))
@@ -91,6 +93,8 @@ def router(runtime: Runtime, history: History) -> APIRouter:
         if not row or only not in (None, row["app"]):
             freshness.require()
             raise NotFound(f"No delivery has the id {delivery[:256]!r}.")
+        if "job" in row:
+            return show_job_detail(row)
         shown = views.delivery(row)
         attempts = await history.by_id(ATTEMPTS, row.get("attempts", ()))
         in_order = [views.attempt(attempts[id_]) for id_ in sorted(attempts)]

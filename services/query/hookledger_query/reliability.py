@@ -53,7 +53,7 @@ def p95(counts: Counter[int]) -> int | None:
 
 
 async def reliability(history: History, app: str) -> list[ReliabilityOut]:
-    search = Search(app, period=Period(now_ms() - DAY_MS))
+    search = Search(app, period=Period(now_ms() - DAY_MS), without_jobs=True)
     deliveries, attempts, timings, oldest = await asyncio.gather(
         count(history, DELIVERIES, search, itemgetter("endpoint", "status")),
         count(history, ATTEMPTS, search, itemgetter("endpoint")),

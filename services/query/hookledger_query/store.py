@@ -2,6 +2,7 @@
 
 from itertools import filterfalse
 from operator import itemgetter
+from typing import cast
 
 from pymongo import ReplaceOne, UpdateOne
 
@@ -15,6 +16,7 @@ from hookledger_common.events import (
 from hookledger_common.history import rows
 from hookledger_common.history.changes import note
 from hookledger_common.history.forgetting import Forgetting
+from hookledger_common.history.job_rows import advance_job
 from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS
 from hookledger_common.mongo import Document, insert_new
 from hookledger_common.read_model import ReadModel
@@ -123,7 +125,10 @@ def _advance(row: Document, steps: Steps) -> list[Document]:
     """Returns the rows of the attempts that these steps finish."""
     attempts = []
     for step, position in steps:
-        rows.advance(row, step, position)
+        if "job" in row:
+            advance_job(row, step, position)
+        else:
+            rows.advance(row, cast(rows.Step, step), position)
         if isinstance(step, AttemptFinished):
             attempts.append(rows.attempt_row(step, row))
     return attempts

@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from hookledger_common.clock import now_ms
-from hookledger_common.events import AttemptEvent, DeliveryEvent, ResponseExpunged
+from hookledger_common.events import AttemptEvent, DeliveryEvent, JobReported, ResponseExpunged
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.log import Log
 from hookledger_common.kafka.records import ATTEMPTS, DELIVERIES
+
+_Unsourced = ResponseExpunged | JobReported
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class Stream:
         """
         async for record in self._attempts.read(end.attempts):
             steps = ATTEMPTS.events(record)
-            sources = (step.source for step in steps if not isinstance(step, ResponseExpunged))
+            sources = (step.source for step in steps if not isinstance(step, _Unsourced))
             async for gulp in self._accepted(max(sources, default=-1) + 1):
                 yield gulp
             as_of_ms = self.place.as_of_ms

@@ -61,13 +61,14 @@ class SvixAttemptOut(_Attempt):
 class DeliveryOut(Out):
     id: str
     app_id: str
-    msg_id: str
-    endpoint_id: str
+    msg_id: str | None
+    endpoint_id: str | None
+    """Null for a reported job, as is `url`."""
     event_type: str
     channels: list[str]
     context: str
     kind: str
-    url: str
+    url: str | None
     status: DeliveryStatus
     reason: Reason | None
     hint: str | None
@@ -85,6 +86,9 @@ class DeliveryOut(Out):
     sample: bool
     """A test send whose payload was made up."""
     created_at: datetime
+    job_id: str | None = None
+    subject: str | None = None
+    result: dict[str, Any] | None = None
 
 
 class DeliveryDetailOut(DeliveryOut):

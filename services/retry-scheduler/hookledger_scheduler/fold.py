@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from aiokafka import ConsumerRecord
 
 from hookledger_common.bookmarks import Bookmark
-from hookledger_common.events import Closing, RetryRequested
+from hookledger_common.events import Closing, JobReleased, JobReported, RetryRequested
 from hookledger_common.kafka.cursor import Cursor
 from hookledger_common.kafka.records import ATTEMPTS, first_position
 from hookledger_common.runtime import Runtime
@@ -16,7 +16,8 @@ from hookledger_scheduler.store import Changes, Store
 
 SERVICE = "retry-scheduler"
 _CHANGES_AT_ONCE = 4000
-Concerning = Closing | RetryRequested
+_NotClosing = RetryRequested | JobReported | JobReleased
+Concerning = Closing | _NotClosing
 
 
 class Fold:
@@ -38,7 +39,7 @@ class Fold:
             position: event
             for position, event in events
             if (isinstance(event, Closing) and (event.ticket or event.handover))
-            or isinstance(event, RetryRequested)
+            or isinstance(event, _NotClosing)
         }
         self._events |= concerning
         return list(concerning.values())

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hookledger_common.events import AttemptFinished, Closing, is_struggling
+from hookledger_common.events import AttemptFinished, Closing, JobReleased, is_struggling
 
 FIRST_WINDOW = 8
 MAX_WINDOW = 1024
@@ -34,8 +34,10 @@ class Backlog:
         # A wide window is refilled in large steps, since each costs a query.
         return free if free * 4 >= self.window and now_ms >= self.rest_until_ms else 0
 
-    def adapt(self, event: Closing, released_ms: int, now_ms: int) -> None:
-        if not isinstance(event, AttemptFinished):
+    def adapt(self, event: Closing | JobReleased, released_ms: int, now_ms: int) -> None:
+        if isinstance(event, JobReleased):
+            self.window = min(MAX_WINDOW, self.window + 1)
+        elif not isinstance(event, AttemptFinished):
             self.window = max(1, self.window // 2)
             self.rest_until_ms = now_ms + REST_MS
         elif is_struggling(event):
@@ -85,7 +87,7 @@ class Pacing:
         self._endpoint_of[ticket] = endpoint
         self._fresh[ticket] = now_ms
 
-    def closed(self, event: Closing, now_ms: int) -> None:
+    def closed(self, event: Closing | JobReleased, now_ms: int) -> None:
         if endpoint := self._endpoint_of.pop(event.ticket, None):
             self._fresh.pop(event.ticket, None)
             backlog = self._backlogs[endpoint]

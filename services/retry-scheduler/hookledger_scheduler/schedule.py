@@ -12,7 +12,14 @@ from prometheus_client import Counter
 from hookledger_common.changes import Change
 from hookledger_common.clock import now_ms
 from hookledger_common.entities import Bundle, Endpoint
-from hookledger_common.events import AttemptFinished, DeliveryDue, RetryRequested, Work
+from hookledger_common.events import (
+    AttemptFinished,
+    DeliveryDue,
+    JobReleased,
+    JobReported,
+    RetryRequested,
+    Work,
+)
 from hookledger_common.ids import delivery_id
 from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.kafka.records import DELIVERIES
@@ -99,10 +106,14 @@ class Schedule:
         if isinstance(event, RetryRequested):
             self._expect(event.work.endpoint, event.at_ms)
             return
-        if handover := event.handover:
+        if isinstance(event, JobReleased):
+            # A report may have made the row due again while it was out.
+            self._expect(event.app, at_ms)
+        elif handover := event.handover:
             self._expect(handover.work.endpoint, handover.due_ms)
             self._sweeps.note(handover)
-        self._pacing.closed(event, at_ms)
+        if not isinstance(event, JobReported):
+            self._pacing.closed(event, at_ms)
         if isinstance(event, AttemptFinished):
             self._replaying.attempted(event.delivery)
 

@@ -9,9 +9,17 @@ from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
-from pymongo import ReplaceOne
+from pymongo import DeleteOne, ReplaceOne
 
-from hookledger_common.events import Closing, Handover, RetryRequested, Trigger, Work
+from hookledger_common.events import (
+    Closing,
+    Handover,
+    JobReleased,
+    JobReported,
+    RetryRequested,
+    Trigger,
+    Work,
+)
 from hookledger_common.ids import first_id_at
 from hookledger_common.kafka.records import encode
 from hookledger_common.mongo import Document, Mongo, insert_new, write_unless_duplicate
@@ -28,22 +36,29 @@ class Changes:
     handed: dict[str, tuple[int, Handover]] = field(default_factory=dict)
     known: set[str] = field(default_factory=set)
     """The deliveries that may have a row already."""
-    hurried: list[RetryRequested] = field(default_factory=list)
+    amending: list[tuple[int, RetryRequested | JobReleased]] = field(default_factory=list)
+    """The events that change a row only if it is still the one that they mean."""
     position: int = 0
 
-    def fold(self, event: Closing | RetryRequested, position: int) -> None:
+    def fold(
+        self, event: Closing | RetryRequested | JobReported | JobReleased, position: int
+    ) -> None:
         self.position = position
+        if isinstance(event, JobReleased):
+            self.amending.append((position, event))
+            return
         if isinstance(event, RetryRequested):
             if event.found == "waiting":
-                self.hurried.append(event)
+                self.amending.append((position, event))
             else:
                 self.handed[event.delivery] = (position, Handover(event.at_ms, event.work))
             return
-        if event.ticket:
+        was_waiting = event.number > 1 if isinstance(event, JobReported) else event.ticket
+        if was_waiting:
             self.known.add(event.delivery)
         if event.handover:
             self.handed[event.delivery] = (position, event.handover)
-        elif event.ticket:
+        elif was_waiting:
             self.handed.pop(event.delivery, None)
 
 
@@ -75,7 +90,7 @@ class Store:
             await self._rows.delete_many(
                 {"_id": {"$in": ended}, "ticket": {"$lt": changes.position}}
             )
-        await self._hurry(changes.hurried)
+        await self._amend(changes.amending)
 
     async def accepted_before(
         self, at_ms: int, after: str, limit: int
@@ -122,25 +137,38 @@ class Store:
         row = await self._rows.find_one(query, {"due": 1}, sort=_BY_DUE)
         return row["due"] if row else None
 
-    async def _hurry(self, requests: list[RetryRequested]) -> None:
-        """A row keeps its ticket. One whose attempt has been made meanwhile is left as it is."""
-        if not requests:
+    async def _amend(self, events: list[tuple[int, RetryRequested | JobReleased]]) -> None:
+        if not events:
             return
-        wanted = {"_id": {"$in": [request.delivery for request in requests]}}
+        wanted = {"_id": {"$in": [event.delivery for _, event in events]}}
         rows = {row["_id"]: row async for row in self._rows.find(wanted)}
-        for request in requests:
-            row = rows.get(request.delivery)
-            if row and (work := _WORK.decode(row["work"])).attempts == request.work.attempts:
-                # The attempt is an extra one, so the policy's last wait comes again after it.
-                failures = max(0, work.failures - (work.trigger is not Trigger.MANUAL))
-                routed_at = max(work.routed_at, request.work.routed_at)
-                work = replace(work, trigger=Trigger.MANUAL, failures=failures, routed_at=routed_at)
-                row |= {"due": min(row["due"], request.at_ms), "work": encode(work)}
-        if writes := [ReplaceOne({"_id": i, "ticket": r["ticket"]}, r) for i, r in rows.items()]:
+        as_read = {id_: {"_id": id_, "ticket": row["ticket"]} for id_, row in rows.items()}
+        for position, event in events:
+            if not (row := rows.get(event.delivery)):
+                continue
+            if isinstance(event, RetryRequested):
+                _hurry(row, event)
+            elif row["ticket"] == event.ticket and event.again_ms is None:
+                del rows[event.delivery]
+            elif row["ticket"] == event.ticket:
+                row |= {"due": event.again_ms, "ticket": position}
+        if writes := [
+            ReplaceOne(q, rows[i]) if i in rows else DeleteOne(q) for i, q in as_read.items()
+        ]:
             await self._rows.bulk_write(writes, ordered=False)
 
     def _of(self, endpoint: str, due: Document) -> Document:
         return {"partition": self._partition, "endpoint": endpoint, "due": due}
+
+
+def _hurry(row: Document, request: RetryRequested) -> None:
+    """A row keeps its ticket. One whose attempt has been made meanwhile is left as it is."""
+    if (work := _WORK.decode(row["work"])).attempts == request.work.attempts:
+        # The attempt is an extra one, so the policy's last wait comes again after it.
+        failures = max(0, work.failures - (work.trigger is not Trigger.MANUAL))
+        routed_at = max(work.routed_at, request.work.routed_at)
+        work = replace(work, trigger=Trigger.MANUAL, failures=failures, routed_at=routed_at)
+        row |= {"due": min(row["due"], request.at_ms), "work": encode(work)}
 
 
 def _released(row: Document) -> tuple[str, int, Work]:

@@ -56,6 +56,7 @@ class AppOut(Dated):
     name: str
     metadata: dict[str, str]
     policy: str | None
+    job_policy: str | None
     max_connections: int | None
     svix_headers: bool
 

@@ -95,6 +95,7 @@ class Selection:
             event_types=replay.event_types,
             channel=replay.channel,
             tag=replay.tag,
+            without_jobs=not missing,
         )
 
 

@@ -6,6 +6,7 @@ from hookledger_common.clock import now_ms
 from hookledger_common.events import RetryRequested, Trigger, travelling
 from hookledger_common.history.rows import PENDING, message_in
 from hookledger_common.ids import delivery_id
+from hookledger_common.jobs import job_work
 from hookledger_common.mongo import Document
 from hookledger_common.policies import MAX_RETRIES
 
@@ -27,6 +28,12 @@ def request_again(delivery: Document, message: Document, redirect_at: int | None
         now_ms(),
         "waiting" if delivery["status"] == PENDING else "ended",
     )
+
+
+def request_job(job: Document) -> RetryRequested:
+    work = job_work(job["app"], job["_id"], job["brief"], len(job["attempts"]), Trigger.MANUAL)
+    waits = job["status"] == PENDING
+    return RetryRequested(job["_id"], 0, work, now_ms(), "waiting" if waits else "ended")
 
 
 def request_missing(endpoint_id: str, message: Document, routed_at: int) -> RetryRequested:

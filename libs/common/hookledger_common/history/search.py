@@ -43,6 +43,7 @@ class Search:
     event_type_part: str | None = None
     trigger: str | None = None
     status_code_class: int | None = None
+    without_jobs: bool = False
 
     def test(self, config: Config) -> Test:
         """For the labels: all but `message`, `tag` and `period`."""
@@ -50,6 +51,7 @@ class Search:
         tests: list[tuple[object, Test]] = [
             (self.app, lambda row: row["app"] == self.app),
             (self.endpoint, lambda row: row.get("endpoint") == self.endpoint),
+            (self.without_jobs or None, lambda row: "kind" not in row),
             (self.statuses, lambda row: row["status"] in (self.statuses or ())),
             (self.kind, lambda row: kind_of(row, config) == self.kind),
             (self.reason, lambda row: row.get("reason") == self.reason),

@@ -59,7 +59,7 @@ async def prepare(model: ReadModel) -> None:
             _partial(_index("eventId", "app")),
             _partial(_index("payloadUntil")),
         ],
-        DELIVERIES: [IndexModel(BY_ENDPOINT)],
+        DELIVERIES: [IndexModel(BY_ENDPOINT), _partial(_index("job", "app"))],
         ATTEMPTS: [],
         REFUSALS: [_partial(_index("repeats"))],
     }

@@ -18,6 +18,7 @@ class Topics:
     def __init__(self, settings: Settings) -> None:
         self.prefix = prefix = settings.topic_prefix
         self.requests = f"{prefix}.requests"
+        self.job_retries = f"{prefix}.job-retries"
         self.deliveries = f"{prefix}.deliveries"
         self.attempts = f"{prefix}.attempts"
         self.config = TopicPartition(f"{prefix}.config", 0)
@@ -73,6 +74,7 @@ class Topics:
             for name, partitions, configs in (
                 (self.config.topic, 1, shared | {"retention.ms": -1}),
                 (self.requests, settings.partitions, expiring),
+                (self.job_retries, 1, expiring),
                 (self.deliveries, settings.partitions, expiring),
                 (self.attempts, settings.partitions, expiring),
             )

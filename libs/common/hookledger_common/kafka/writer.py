@@ -34,6 +34,7 @@ class Writer:
         self.ends: dict[TopicPartition, int] = {}
         """For each partition, the offset after this writer's last durable record."""
         self._topics = topics
+        self._job_retries = TopicPartition(topics.job_retries, 0)
         self._connection = connection
         self._producer: AIOKafkaProducer | None = None
         self._batcher: Batcher[Item | None, dict[bytes, int]] = Batcher(
@@ -52,6 +53,11 @@ class Writer:
         """The event is durable when `then` is called, or when a `flush` in this turn is done."""
         self.backlog += 1
         self._batcher.post((partition, encode(event)), then, linger_s=linger_s)
+
+    def post_job_retry(self, record: bytes) -> None:
+        """Other services read this topic, so each record goes as it is."""
+        self.backlog += 1
+        self._batcher.post((self._job_retries, record), None, linger_s=0)
 
     async def append_config(self, record: bytes) -> int:
         """Returns the record's offset."""
@@ -81,6 +87,7 @@ class Writer:
         count = sum(map(len, events.values()))
         changes = events.pop(self._topics.config, [])
         records = [(self._topics.config, change) for change in changes]
+        records += [(self._job_retries, retry) for retry in events.pop(self._job_retries, ())]
         records += [(partition, r) for partition, batch in events.items() for r in pack(batch)]
         try:
             return dict(zip(changes, await self._produce(records), strict=False))
