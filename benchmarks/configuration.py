@@ -8,7 +8,7 @@ from functools import partial
 
 from hookledger_common.changes import Change, Seal
 from hookledger_common.config import Config
-from hookledger_common.entities import App, Connection, Endpoint
+from hookledger_common.entities import OPERATOR, App, Connection, Endpoint
 from hookledger_common.ids import new_id
 from hookledger_common.routing import Router, scan
 from hookledger_common.signing import new_secret
@@ -61,7 +61,7 @@ def _report_fold() -> None:
 
 def _report_match(endpoints: int) -> None:
     config = _fold(_records(1, endpoints))
-    (app,) = config.apps
+    (app,) = config.apps.keys() - {OPERATOR.id}
     message = "order.paid", "default", ("c0",)
     for name, call, number in (
         ("route", partial(Router(config).route, app, *message), 2000),

@@ -5,6 +5,7 @@ import trustme
 
 from tests.support.chat import ChatServer
 from tests.support.cluster import Cluster
+from tests.support.mail import MailServer
 from tests.support.receiver import Receiver
 from tests.support.servers import Servers
 
@@ -28,11 +29,18 @@ def authority():
 
 
 @pytest.fixture(scope="session")
-def cluster(servers, chat, authority, tmp_path_factory):
+def mail(authority):
+    with MailServer(authority) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster(servers, chat, mail, authority, tmp_path_factory):
     """Never stop its replicas: a test that needs to makes a `Cluster` of its own."""
     directory = tmp_path_factory.mktemp("cluster")
     authority.cert_pem.write_to_path(ca_file := directory / "ca.pem")
-    with Cluster(servers, directory, ca_file=ca_file, **chat.settings) as running:
+    settings = chat.settings | mail.settings | {"digest_period_seconds": 1}
+    with Cluster(servers, directory, ca_file=ca_file, **settings) as running:
         yield running
         for replica in running.replicas:
             assert replica.running, replica.log

@@ -72,8 +72,9 @@ class Replica:
 
     async def partitions(self):
         """Those that it has taken over."""
-        working = (name.rpartition("-")[2] for name, f in (await self.checks()).items() if not f)
-        return {int(number) for number in working if number.isdigit()}
+        working = (name.rpartition("-") for name, f in (await self.checks()).items() if not f)
+        beside = ("endpoint-alerts", "attempt-alerts", "digest")
+        return {int(n) for group, _, n in working if n.isdigit() and group not in beside}
 
     async def stop(self, number=signal.SIGTERM, within_s=60):
         """Returns the exit status."""

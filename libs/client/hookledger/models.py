@@ -31,6 +31,7 @@ class App(Model):
     job_policy: str | None = None
     max_connections: int | None = None
     svix_headers: bool = True
+    digest_emails: list[str] = []
     created_at: datetime
     updated_at: datetime
 

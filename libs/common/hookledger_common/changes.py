@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from hookledger_common.entities import AnyEntity
+from hookledger_common.events import MessageAccepted
 from hookledger_common.settings import StartupError
 
 
@@ -33,6 +34,8 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     saved: tuple[AnyEntity, ...] = ()
     deleted: tuple[AnyEntity, ...] = ()
     receipt: Receipt | None = None
+    alerts: tuple[MessageAccepted, ...] = ()
+    """They share its record, so that no crash can part them from it. A dispatcher appends them."""
 
 
 class _Sealed(msgspec.Struct, tag="config.changed/1", array_like=True):

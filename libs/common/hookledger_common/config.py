@@ -52,6 +52,8 @@ class Config:
         """When each deleted app and endpoint went, by id."""
         self.receipts: OrderedDict[bytes, Change] = OrderedDict()
         """The last day's changes that had an idempotency key."""
+        self.skipped: set[int] = set()
+        """The offsets of the changes that lost a race between replicas."""
         self._app_uids: dict[str, str] = {}
         self._endpoints_by_app: dict[str, dict[str, Endpoint]] = {}
         self._former: dict[str, list[tuple[int, Endpoint]]] = {}
@@ -165,6 +167,7 @@ class Config:
         """False if the change lost a race, and was skipped."""
         self.offset = offset + 1
         if any(self._changed_at.get(scope, -1) >= change.basis for scope in change.scopes):
+            self.skipped.add(offset)
             return False
         for entity in change.saved:
             self._save(entity, offset)

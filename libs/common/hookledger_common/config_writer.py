@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from hookledger_common.batching import promptly
 from hookledger_common.changes import Change, Receipt, Seal
 from hookledger_common.clock import DAY_MS, now_ms
 from hookledger_common.config import Config
 from hookledger_common.config_feed import ConfigFeed
+from hookledger_common.endpoint_alerts import alerts_of
 from hookledger_common.entities import AnyEntity
 from hookledger_common.errors import Conflict, Unavailable
 from hookledger_common.ids import new_id, time_of
@@ -84,4 +87,5 @@ def _change(
     # One of 65,536 shared scopes, so that readers need not remember every key for ever.
     scopes = (*edit.scopes, f"receipt:{receipt.key[:2].hex()}") if receipt else edit.scopes
     change_id = new_id("chg", now_ms())
-    return Change(change_id, actor, config.offset, scopes, edit.saved, edit.deleted, receipt)
+    change = Change(change_id, actor, config.offset, scopes, edit.saved, edit.deleted, receipt)
+    return replace(change, alerts=alerts_of(change, config))

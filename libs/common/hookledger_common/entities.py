@@ -38,6 +38,7 @@ class App(Entity, tag="app/1", frozen=True, kw_only=True):
     max_connections: int | None = None
     svix_headers: bool = True
     job_policy: str | None = None
+    digest_emails: tuple[str, ...] = ()
 
 
 OPERATOR = App(id="app_" + "0" * 27, name="Operator", uid="operator", updated_ms=0)

@@ -193,6 +193,7 @@ class AttemptFinished(Stored, tag="attempt.finished/1", frozen=True):
     handover: Handover | None = None
     interrupts: str | None = None
     """The start that this closes on behalf of a process that went silent."""
+    test: bool = False
 
 
 class DeliveryDeferred(Stored, tag="delivery.deferred/1", frozen=True):

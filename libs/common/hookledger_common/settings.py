@@ -3,14 +3,31 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from hookledger_common.mail import clean_address, parse_smtp_url
 
 MIB = 1024 * 1024
 
 
 def _split(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _usable_for_mail(url: SecretStr, earlier: ValidationInfo) -> SecretStr:
+    parse_smtp_url(url.get_secret_value())
+    if not (earlier.data.get("smtp_from") and earlier.data.get("public_url")):
+        raise ValueError("The email also needs HOOKLEDGER_SMTP_FROM and HOOKLEDGER_PUBLIC_URL.")
+    return url
 
 
 class Settings(BaseSettings):
@@ -71,6 +88,14 @@ class Settings(BaseSettings):
     refusals_logged_per_second: float = Field(
         50, ge=1, description="For each ingest process. Past it, refused publishes are counted."
     )
+    smtp_from: Annotated[str, AfterValidator(clean_address)] | None = Field(
+        None, description="The address that the daily email comes from."
+    )
+    smtp_url: Annotated[SecretStr, AfterValidator(_usable_for_mail)] | None = Field(
+        None, description="Enables the daily email, as in `smtps://user:password@host`."
+    )
+    digest_period_seconds: int = Field(86_400, ge=1, description="What one email covers.")
+
     max_payload_bytes: int = Field(MIB, ge=1)
     max_json_depth: int = Field(128, ge=1)
     max_batch_messages: int = Field(1000, ge=1)

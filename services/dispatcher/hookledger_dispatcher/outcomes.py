@@ -90,6 +90,7 @@ class Outcomes:
             verdict.error,
             handover,
             interrupts,
+            work.test,
         )
         self._close(job, outcome)
         return outcome

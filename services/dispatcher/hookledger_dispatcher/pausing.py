@@ -98,7 +98,6 @@ class Pausing:
         return not await newest(here | {"_id": {"$gte": since}, "reason": {"$exists": False}})
 
     async def _pause(self, endpoint: Endpoint, because: str) -> None:
-        """Every automatic pause passes through here, once, so this is the place to announce it."""
         with suppress(Conflict):
             await self._writer.write(partial(_paused, endpoint, because), actor=ACTOR)
             logger.warning("Paused %s of %s. %s", endpoint.id, endpoint.app, because)

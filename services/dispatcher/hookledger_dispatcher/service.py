@@ -1,9 +1,11 @@
 """Wires the dispatcher together."""
 
+import asyncio
 import resource
 
 from hookledger_common.kafka.group import DISPATCHER, Lease
 from hookledger_common.runtime import Runtime
+from hookledger_dispatcher.alerting import Alerting
 from hookledger_dispatcher.courier import Courier
 from hookledger_dispatcher.sender import Sender
 from hookledger_dispatcher.shift import Shift
@@ -25,11 +27,14 @@ class Dispatcher:
         self._courier = Courier(runtime, self._writer, self._sender)
         self._group = runtime.group(DISPATCHER, runtime.topics.deliveries, self._own)
         self._group.session.listeners.append(self._courier.lanes.hold_until)
+        self._alerting = Alerting(runtime)
 
     async def run(self) -> None:
         """On a stop: hands its partitions over, lets running attempts end, and records them."""
         try:
-            await self._group.run(self._runtime.stopping)
+            async with asyncio.TaskGroup() as tasks:
+                for group in (self._group, *self._alerting.groups):
+                    tasks.create_task(group.run(self._runtime.stopping))
             await self._courier.drain()
         finally:
             await self._sender.aclose()

@@ -14,6 +14,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from hookledger_common.entities import Kind
+from hookledger_common.mail import clean_address
 from hookledger_common.names import EVENT_PATTERN, LABEL, NAME
 from hookledger_common.policies import MAX_RETRIES
 from hookledger_common.signing import clean_secret
@@ -108,6 +109,9 @@ class AppPatch(Throttled):
     job_policy: Name | None = Field(None, description="For reported jobs. Defaults to `hourly`.")
     max_connections: Count | None = None
     svix_headers: bool | None = None
+    digest_emails: list[Annotated[str, AfterValidator(clean_address)]] | None = Field(
+        None, max_length=20, description="Who gets the daily email of failures. Empty is off."
+    )
 
 
 class AppIn(AppPatch):

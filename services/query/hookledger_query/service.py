@@ -17,6 +17,7 @@ from hookledger_query import (
     publish_routes,
     replay_routes,
 )
+from hookledger_query.mailing import Mailing
 from hookledger_query.projection import SERVICE, projecting
 from hookledger_query.recount import keep_counting
 from hookledger_query.sweeper import Sweeper
@@ -40,10 +41,14 @@ def read_routers(runtime: Runtime) -> list[APIRouter]:
 class Query:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._group = runtime.group(SERVICE, runtime.topics.deliveries, self._own)
+        self._groups = [runtime.group(SERVICE, runtime.topics.deliveries, self._own)]
+        if smtp_url := runtime.settings.smtp_url:
+            self._groups.append(Mailing(runtime, smtp_url.get_secret_value()).group)
 
     async def run(self) -> None:
-        await self._group.run(self._runtime.stopping)
+        async with asyncio.TaskGroup() as tasks:
+            for group in self._groups:
+                tasks.create_task(group.run(self._runtime.stopping))
 
     async def _own(self, lease: Lease) -> None:
         async with (

@@ -59,6 +59,7 @@ class AppOut(Dated):
     job_policy: str | None
     max_connections: int | None
     svix_headers: bool
+    digest_emails: list[str]
 
     @classmethod
     def of(cls, app: App) -> Self:
