@@ -7,6 +7,7 @@ from email.message import EmailMessage
 
 import pytest
 
+from hookledger import Job
 from hookledger_common.settings import StartupError, load_settings
 from hookledger_query.mailer import Fate, Mailer
 from tests.support.mail import PUBLIC_URL, MailServer
@@ -20,9 +21,9 @@ def told(emails):
     counts = Counter()
     for email in emails:
         for line in email.get_content().splitlines():
-            if endpoint := re.fullmatch(r"(.+) \(ep_\w+\)", line):
-                name = endpoint[1]
-            elif failed := re.match(r"  (\d+) (\w+): ", line):
+            if endpoint := re.fullmatch(r"(.+) \(ep_\w+\)|(Reported jobs)", line):
+                name = endpoint[1] or endpoint[2]
+            elif failed := re.match(r"  (\d+) (\w+)", line):
                 counts[name, failed[2]] += int(failed[1])
     return counts
 
@@ -54,11 +55,17 @@ async def test_each_app_that_asks_is_told_once_of_its_own_failures(hl, mail, rec
     await hl.create_endpoint(app, receiver.url("/404"), name="Search")
     await hl.create_endpoint(app, receiver.url("/200"), name="Healthy")
     await hl.publish(app, "ping", {})
+    await hl.update_app(app, job_policy="none")
+    await hl.report_job(app, Job(id="f", kind="fetch", subject="feed?token=hush"), error="no")
 
-    await eventually(lambda: told(mail.inbox("ops@a.test")).total() >= 3)
+    await eventually(lambda: told(mail.inbox("ops@a.test")).total() >= 4)
     await eventually(lambda: mail.inbox("slow@a.test") and mail.inbox("odd@a.test"))
     emails = mail.inbox("ops@a.test")
-    assert told(emails) == {("Billing", "server_error"): 2, ("Search", "not_found"): 1}
+    assert told(emails) == {
+        ("Billing", "server_error"): 2,
+        ("Search", "not_found"): 1,
+        ("Reported jobs", "fetch"): 1,
+    }
     assert mail.inbox("dev@a.test") == emails
     assert told(mail.inbox("slow@a.test")) == {("Billing", "server_error"): 1}
     assert not any(mail.inbox(f"{name}@a.test") for name in ("quiet", "off", "gone"))
@@ -66,10 +73,11 @@ async def test_each_app_that_asks_is_told_once_of_its_own_failures(hl, mail, rec
         assert "hush" not in email.get_content()
         (link,) = re.findall(rf"{PUBLIC_URL}/api/v1(\S+)", email.get_content())
         rows = (await hl.http.get(link)).json()["data"]
-        assert [row["status"] for row in rows] == ["failed"] * told([email]).total()
+        assert {row["status"] for row in rows} == {"failed"}
+        assert len(rows) >= told([email]).total()
 
     (odd,) = mail.inbox("odd@a.test")
-    assert odd["Subject"].startswith("1 failed delivery for Café Bcc: spy@else.test = ?utf-8")
+    assert odd["Subject"].startswith("1 failure in Café Bcc: spy@else.test = ?utf-8")
     assert (odd["Bcc"], odd.get_content_type()) == (None, "text/plain")
     assert not mail.inbox("spy@else.test")
 

@@ -17,6 +17,7 @@ from hookledger_common.reasons import HINTS
 from hookledger_common.settings import Settings
 
 _MOST_ENDPOINTS = 50
+_JOBS = "Reported jobs"
 
 
 @dataclass
@@ -26,22 +27,28 @@ class Digest:
     app: App
     period: Period
     reasons: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """By endpoint."""
+    """By endpoint. Reported jobs have none, and are counted by kind under `_JOBS`."""
     first_accepted_ms: int = END_OF_TIME
     last_accepted_ms: int = 0
 
-    def add(self, delivery: Document) -> None:
-        self.reasons[delivery["endpoint"]][delivery["reason"]] += 1
-        self.first_accepted_ms = min(self.first_accepted_ms, time_of(delivery["_id"]))
-        self.last_accepted_ms = max(self.last_accepted_ms, time_of(delivery["_id"]))
+    def consider(self, failed: Document) -> None:
+        """A row of the timeline belongs to the period in which its last attempt began."""
+        failed_ms, accepted_ms = time_of(failed["attempts"][-1]), time_of(failed["_id"])
+        if "test" in failed or not self.period.start_ms <= failed_ms < self.period.end_ms:
+            return
+        if "kind" in failed:
+            self.reasons[_JOBS][failed["kind"]] += 1
+        else:
+            self.reasons[failed["endpoint"]][failed["reason"]] += 1
+        self.first_accepted_ms = min(self.first_accepted_ms, accepted_ms)
+        self.last_accepted_ms = max(self.last_accepted_ms, accepted_ms)
 
 
 def compose(digest: Digest, config: Config, settings: Settings) -> EmailMessage:
     """Plain text alone, so that no name is ever markup."""
     app, sender = digest.app, settings.smtp_from or ""
     total = sum(reasons.total() for reasons in digest.reasons.values())
-    headline = f"{total:,} failed {'delivery' if total == 1 else 'deliveries'}"
-    headline += f" for {_one_line(app.name)}"
+    headline = f"{total:,} {'failure' if total == 1 else 'failures'} in {_one_line(app.name)}"
     email = EmailMessage()
     email["From"] = sender
     email["To"] = ", ".join(dict.fromkeys(app.digest_emails))
@@ -67,16 +74,16 @@ def compose(digest: Digest, config: Config, settings: Settings) -> EmailMessage:
 
 def _breakdown(digest: Digest, config: Config) -> Iterator[str]:
     worst = sorted(digest.reasons.items(), key=lambda each: -each[1].total())
-    hints = {str(reason): hint for reason, hint in HINTS.items()}
-    for endpoint_id, reasons in worst[:_MOST_ENDPOINTS]:
-        endpoint = config.endpoints.get(endpoint_id)
+    hints = {str(reason): f": {hint}" for reason, hint in HINTS.items()}
+    for source, reasons in worst[:_MOST_ENDPOINTS]:
+        endpoint = config.endpoints.get(source)
         yield ""
-        yield f"{_one_line(name_of(endpoint)) if endpoint else 'Deleted'} ({endpoint_id})"
+        yield f"{_one_line(name_of(endpoint))} ({source})" if endpoint else source
         for reason, count in reasons.most_common():
-            yield f"  {count:,} {reason}: {hints[reason]}"
+            yield f"  {count:,} {reason}{hints.get(reason, '')}"
     if rest := worst[_MOST_ENDPOINTS:]:
         yield ""
-        yield f"And {sum(reasons.total() for _, reasons in rest):,} at other endpoints."
+        yield f"And {sum(reasons.total() for _, reasons in rest):,} elsewhere."
 
 
 def _link(digest: Digest, public_url: str) -> str:

@@ -14,7 +14,7 @@ from hookledger_common.history.history import History
 from hookledger_common.history.paging import Paging
 from hookledger_common.history.rows import FAILED
 from hookledger_common.history.search import Period, Search
-from hookledger_common.history.tables import ATTEMPTS, DELIVERIES
+from hookledger_common.history.tables import DELIVERIES
 from hookledger_common.kafka.group import Lease
 from hookledger_common.runtime import Runtime
 from hookledger_common.tasks import finishing
@@ -115,13 +115,9 @@ class Mailing:
         await lease.commit(self._config.offset, msgspec.json.encode(round_).decode())
 
     async def _gather(self, app: App, period: Period) -> Digest:
-        """A delivery counts by its last attempt, so not twice, and not if a retry has mended it."""
-        digest, search = Digest(app, period), Search(app.id, period=period, statuses=(FAILED,))
-        async for attempts in self._history.pages(ATTEMPTS, search, _OLDEST_FIRST):
-            ids = {attempt["_id"] for attempt in attempts}
-            deliveries = await self._history.by_id(DELIVERIES, (a["delivery"] for a in attempts))
-            for row in deliveries.values():
-                counts = row["status"] == FAILED and "endpoint" in row and "test" not in row
-                if counts and row["attempts"][-1] in ids:
-                    digest.add(row)
+        digest = Digest(app, period)
+        search = Search(app.id, period=Period(0, period.end_ms), statuses=(FAILED,))
+        async for rows in self._history.pages(DELIVERIES, search, _OLDEST_FIRST):
+            for row in rows:
+                digest.consider(row)
         return digest
