@@ -58,15 +58,16 @@ async def ride_out_mongodb(cluster, hl, app, receiver, away):
     known = await hl.publish(app, "ping", {"n": 0})
     await finished(hl, app)
     async with away(cluster.servers.mongo):
+        # Alone, so that its claim is the one that a frozen server is left holding.
+        assert await statuses(hl.publish(app, "ping", {"n": 3}, idempotency_key="order-3")) == [503]
         unkeyed, made_up, *refused = await statuses(
             hl.publish(app, "ping", {"n": 1}),
             hl.publish(app, "ping", {"n": 2}, idempotency_key="auto_1"),
-            hl.publish(app, "ping", {"n": 3}, idempotency_key="order-3"),
             hl.summary(app=app),
             collect(hl.messages(app)),
             hl.get_message(app, known.id),
         )
-        assert refused == [503] * 4
+        assert refused == [503] * 3
         sent = {request.headers["webhook-id"] for request in await receiver.wait_for(3)}
         assert sent == {known.id, unkeyed.id, made_up.id}
         assert await complaint(cluster["ingest"], "mongodb") == "MongoDB is not answering"
