@@ -11,7 +11,7 @@ import httpx
 from examples.feeds.items import Items
 from examples.feeds.loops import keep_polling, obey_retries
 from examples.feeds.reading import TIMEOUT_S, Unusable
-from examples.feeds.service import Feeds
+from examples.feeds.service import FAILURES, Feeds
 from hookledger import Hookledger
 
 
@@ -33,8 +33,8 @@ def main() -> None:
     try:
         with suppress(KeyboardInterrupt):
             asyncio.run(_run(options, token))
-    except Unusable as error:
-        parser.exit(1, f"{error}\n")
+    except FAILURES as error:
+        parser.exit(1, f"{type(error).__name__}: {error}\n")
 
 
 async def _run(options: argparse.Namespace, token: str) -> None:

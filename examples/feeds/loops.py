@@ -1,25 +1,18 @@
-"""What the service does for as long as it runs. Both loops outlast an outage of Hookledger."""
+"""What the service does for as long as it runs."""
 
 import asyncio
-import logging
 
-import httpx
 from aiokafka import AIOKafkaConsumer
 
 from examples.feeds.channels import read_channels
 from examples.feeds.service import Feeds
-from hookledger import HookledgerError, JobRetry
-
-logger = logging.getLogger(__name__)
+from hookledger import JobRetry
 
 
 async def keep_polling(feeds: Feeds, every_s: float) -> None:
     while True:
         for name in read_channels(feeds.channels_file):
-            try:
-                await feeds.poll(name)
-            except (httpx.HTTPError, HookledgerError) as error:
-                logger.warning("A job of %s could not be reported: %r", name, error)
+            await feeds.poll(name)
         await asyncio.sleep(every_s)
 
 
@@ -33,10 +26,6 @@ async def obey_retries(feeds: Feeds, bootstrap: str, topic: str) -> None:
     ) as consumer:
         async for record in consumer:
             retry = JobRetry.model_validate_json(record.value)
-            if feeds.app not in (retry.app_id, retry.app_uid):
-                continue
-            try:
+            # One that is lost to a crash is announced again, since no report of it comes.
+            if feeds.app in (retry.app_id, retry.app_uid):
                 await feeds.retry(retry)
-            except (httpx.HTTPError, HookledgerError) as error:
-                # Hookledger announces a retry again if no report comes.
-                logger.warning("The retry of %s could not be reported: %r", retry.id, error)

@@ -1,5 +1,7 @@
 """The three kinds of work, each reported as a job."""
 
+import asyncio
+import logging
 import uuid
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
@@ -14,8 +16,11 @@ from examples.feeds.items import Item, Items
 from examples.feeds.reading import Unusable, download, items_in, text_of
 from hookledger import Hookledger, HookledgerError, Job, JobRetry
 
+logger = logging.getLogger(__name__)
+
 Result = dict[str, Any]
-_FAILURES = (Unusable, OSError, httpx.HTTPError, httpx.InvalidURL, HookledgerError)
+_REPORT_WAITS_S = (0, 1, 5, 15)
+FAILURES = (Unusable, OSError, ValueError, httpx.HTTPError, httpx.InvalidURL, HookledgerError)
 
 
 @dataclass
@@ -57,24 +62,33 @@ class Feeds:
         name = job.channel or ""
         if job.kind == "upload":
             await self._report(job, self._upload(name, job.subject), job.attempt)
-        elif await self._report(job, self._extract(job.input["item"]), job.attempt):
+        elif await self._report(job, self._extract(job.input.get("item", "")), job.attempt):
             await self.upload(name)
 
     async def _report(self, job: Job, work: Awaitable[Result], attempt: int = 1) -> bool:
         result, error = None, None
         try:
             result = await work
-        except _FAILURES as failure:
+        except FAILURES as failure:
             error = repr(failure)
-        try:
-            await self.hookledger.report_job(
-                self.app, job, result=result, error=error, idempotency_key=f"{job.id}:{attempt}"
-            )
-        except HookledgerError as refusal:
-            # A conflict means that this attempt is on record already.
-            if refusal.status != 409:
-                raise
+        await self._record(job, attempt, result, error)
         return error is None
+
+    async def _record(
+        self, job: Job, attempt: int, result: Result | None, error: str | None
+    ) -> None:
+        """The work goes on even if a report is given up."""
+        for wait_s in _REPORT_WAITS_S:
+            await asyncio.sleep(wait_s)
+            try:
+                await self.hookledger.report_job(
+                    self.app, job, result=result, error=error, idempotency_key=f"{job.id}:{attempt}"
+                )
+            except (httpx.HTTPError, HookledgerError) as fault:
+                logger.warning("Attempt %d at %s was not recorded: %r", attempt, job.id, fault)
+                if not isinstance(fault, HookledgerError) or fault.status >= 500:
+                    continue
+            return
 
     async def _fetch(self, name: str, added: list[Item]) -> Result:
         url = str(self._channel(name).url)

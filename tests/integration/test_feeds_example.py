@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import os
+import sys
 from contextlib import closing, suppress
+from pathlib import Path
 
 import feedparser
 import httpx
@@ -13,6 +16,7 @@ from examples.feeds.loops import obey_retries
 from examples.feeds.reading import MAX_BYTES
 from examples.feeds.service import Feeds
 from tests.integration.test_jobs import shorten
+from tests.support.cluster import TOKEN
 from tests.support.receiver import Reply
 from tests.support.tenants import make_key
 from tests.support.waiting import collect, eventually
@@ -115,3 +119,25 @@ async def test_what_cannot_be_used_fails_its_job(hl, app, receiver, site, feeds)
     assert [job.status for job in await jobs(hl, app, "fetch")] == ["failed", "failed", "success"]
     assert [job.status for job in await jobs(hl, app, "extraction")] == ["pending"]
     assert {request.target for request in receiver.requests} == {b"/feed"}
+
+
+async def test_command_polls_until_it_is_stopped(cluster, hl, app, receiver, site, feeds):
+    follow(feeds, receiver.url("/feed"))
+    site[b"/feed"] = ATOM
+    env = {"HOOKLEDGER_URL": cluster["ingest"].url, "HOOKLEDGER_TOKEN": TOKEN, "no_proxy": "*"}
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "examples.feeds", app, feeds.public.parent, "--every", "0.1"),
+        *("--kafka", cluster.servers.kafka_bootstrap, "--topic", cluster.topic("job-retries")),
+        cwd=Path(__file__).parents[2],
+        env=os.environ | env,
+    )
+
+    async def polled_twice():
+        return len(fetches := await jobs(hl, app, "fetch")) >= 2 and fetches
+
+    try:
+        first, second, *_ = await eventually(polled_twice)
+    finally:
+        process.terminate()
+        await process.wait()
+    assert (first.result, second.result) == ({"messagesAdded": 1}, {"messagesAdded": 0})
