@@ -189,7 +189,7 @@ class Job(Model):
 
 
 class JobRetry(Job):
-    """A record of the `job-retries` topic, or the `data` of a `job.retry` event."""
+    """A record of the `job-retries` topic."""
 
     app_id: str
     app_uid: str | None = None
