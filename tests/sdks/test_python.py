@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 from textwrap import dedent
 
@@ -201,3 +202,38 @@ def test_documented_move_keeps_ids_secrets_and_headers(cluster, monkeypatch):
         snippet["copy_endpoint"](client, client, app.model_copy(update={"uid": old_id}), endpoint)
         assert client.endpoint.get_secret(old_id, "ep_2Xk9").key == OWN_SECRET
         assert client.endpoint.get_headers(old_id, "ep_2Xk9").headers == {"X-Team": "tea"}
+
+
+async def test_resend_and_the_three_replays(sdk, app, receiver):
+    receiver.respond = lambda request: 500
+    endpoint = (await sdk.endpoint.create(app, api.EndpointIn(url=receiver.url()))).id
+    await sdk.endpoint.patch(app, endpoint, api.EndpointPatch(disabled=True))
+    await sdk.message.create(app, api.MessageIn(event_type="ping", payload={}))
+    await sdk.endpoint.patch(app, endpoint, api.EndpointPatch(disabled=False))
+    since = datetime(2020, 1, 1, tzinfo=UTC)
+
+    async def run(starting):
+        task = await starting
+
+        async def finished():
+            return (await sdk.background_task.get(task.id)).status == "finished"
+
+        await eventually(finished)
+        return len(receiver.requests)
+
+    assert await run(sdk.endpoint.replay_missing(app, endpoint, api.ReplayIn(since=since))) == 1
+    # Switching off fails the retry that is waiting, so that there is something to recover.
+    await sdk.endpoint.patch(app, endpoint, api.EndpointPatch(disabled=True))
+
+    async def failed():
+        return (await sdk.endpoint.get_stats(app, endpoint)).fail
+
+    await eventually(failed)
+    receiver.respond = lambda request: 200
+    await sdk.endpoint.patch(
+        app, endpoint, api.EndpointPatch(disabled=False, url=receiver.url("/new"))
+    )
+    assert await run(sdk.endpoint.recover(app, endpoint, api.RecoverIn(since=since))) == 2
+    assert await run(sdk.endpoint.bulk_replay(app, endpoint, api.BulkReplayIn(since=since))) == 3
+    await sdk.message_attempt.resend(app, receiver.requests[0].headers["webhook-id"], endpoint)
+    assert [request.target for request in await receiver.wait_for(4)] == [b"/"] + [b"/new"] * 3
