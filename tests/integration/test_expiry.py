@@ -29,5 +29,7 @@ async def test_held_delivery_expires_after_an_alert_and_can_be_replayed(hl, app,
     assert (data["endpointId"], data["count"]) == (endpoint.id, 1)
 
     await hl.update_endpoint(app, endpoint.id, paused=False)
-    assert (await replayed(hl, {"app": app, "since": "2020-01-01"}))["queued"] == 1
-    assert [r.body for r in receiver.requests if r.target == b"/"] == [b'{"n":1}']
+    receiver.respond = lambda request: 500
+    for _ in range(2):
+        assert (await replayed(hl, {"endpoint": endpoint.id, "since": "2020-01-01"}))["queued"] == 1
+    assert [r.body for r in receiver.requests if r.target == b"/"] == [b'{"n":1}'] * 2

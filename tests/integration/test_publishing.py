@@ -43,6 +43,7 @@ def nested(depth):
         (message(extra=b',"deliverAt":"2999-01-01T00:00:00Z"'), 422, "14 days"),
         (message(extra=b',"payloadRetentionHours":0'), 422, "payloadRetentionHours"),
         (message(extra=b',"application":{"name":"A","uuid":"a"}'), 422, "uuid"),
+        (message(extra=b',"deliverAt":"0001-01-01T00:00:00+01:00"'), 422, "1970"),
         (message(nested(129)), 422, "128"),
         (message(nested(100_000)), 422, "nest"),
         (message(b'"%b"' % (b"x" * MIB)), 413, str(MIB)),

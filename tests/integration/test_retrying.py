@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from standardwebhooks import Webhook
@@ -246,3 +246,38 @@ async def test_cancelled_replay_stops_with_little_queued(hl, app, receiver, endp
 async def test_bad_replay_is_refused_by_name(hl, app, body, field):
     response = await hl.http.post("/replay", json={"app": app} | SINCE | body)
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["body", field])
+
+
+async def test_paused_endpoint_does_not_hold_up_its_apps_replay(hl, app, receiver, endpoint):
+    stuck = await hl.create_endpoint(app, receiver.url("/stuck"), policy="none")
+    await publish(hl, app, 150)
+    await finished_count(hl, app, 300)
+    await hl.update_endpoint(app, stuck.id, paused=True)
+    receiver.respond = lambda request: 200
+    assert (await replayed(hl, {"app": app} | SINCE))["queued"] == 300
+    await finished_count(hl, app, 150)
+    summary = await hl.summary(app=app)
+    assert (summary.success, summary.pending) == (150, 150)
+
+
+async def test_replay_sends_no_scheduled_message_early(hl, app, receiver):
+    endpoint = await hl.create_endpoint(app, receiver.url())
+    await publish(hl, app, 1, deliver_at=(datetime.now(UTC) + timedelta(days=1)).isoformat())
+    replay = await replayed(hl, {"endpoint": endpoint.id, "select": "all"} | SINCE)
+    assert (replay["queued"], receiver.requests) == (0, [])
+
+
+async def test_erased_connections_deliveries_are_never_sent_again(hl, app, receiver):
+    endpoint = await hl.create_endpoint(app, receiver.url(), channels=["a", "b"], paused=True)
+    await publish(hl, app, 1, channels=["a"])
+    (kept,) = await publish(hl, app, 1, channels=["b"])
+    await asyncio.sleep(0.002)
+    await hl.http.delete(
+        f"/app/{app}/endpoint/{endpoint.id}/connection/channel/a?erase_history=true"
+    )
+    await hl.update_endpoint(app, endpoint.id, paused=False, channels=["a", "b"])
+    await finished(hl, app)
+    assert (await replayed(hl, {"endpoint": endpoint.id, "select": "missing"} | SINCE))[
+        "queued"
+    ] == 0
+    assert [request.headers["webhook-id"] for request in receiver.requests] == [kept]

@@ -16,6 +16,7 @@ from hookledger_common.events import (
     Work,
     is_struggling,
 )
+from hookledger_common.history.forgetting import Forgetting
 from hookledger_common.ids import IdSource, time_of
 from hookledger_common.jobs import is_job
 from hookledger_common.kafka.writer import Writer
@@ -68,6 +69,7 @@ class Courier:
         self._sending: dict[asyncio.Future[Exchange], _Attempt] = {}
         self._answered: list[asyncio.Future[Exchange]] = []
         self._wake = asyncio.Event()
+        self._forgetting = Forgetting(runtime.config, runtime.settings)
         self._retention = Retention(runtime.settings)
         self._ids = IdSource("atmpt")
         self._recipients = Recipients(runtime.config, runtime.settings)
@@ -121,6 +123,8 @@ class Courier:
 
     def _switched_on(self, work: Work) -> Endpoint | None:
         endpoint = self._config.endpoints.get(work.endpoint)
+        if work.channels and self._forgetting.has_erased_work(work):
+            return None
         if endpoint and (work.test or not self._config.is_switched_off(endpoint, work.channels)):
             return endpoint
         return None

@@ -108,8 +108,9 @@ def checked_key(key: bytes) -> bytes:
 def draft(app: str, fields: MessageIn, settings: Settings, key: bytes = b"") -> Draft:
     """Raises a `Refusal` that names the field. A key in `fields` goes before `key`."""
     _clean_names(fields)
-    if fields.deliver_at and to_ms(fields.deliver_at) > now_ms() + settings.retention_days * DAY_MS:
-        limit = f"Choose a time within the {settings.retention_days:g} days that messages are kept."
+    days = settings.retention_days
+    if fields.deliver_at and not 0 <= to_ms(fields.deliver_at) <= now_ms() + days * DAY_MS:
+        limit = f"Choose a time since 1970, and within the {days:g} days that messages are kept."
         raise Invalid(limit, "body", "deliverAt")
     made = Draft(app, fields, *_payload(fields, settings))
     if fields.payload_retention_period or fields.payload_retention_hours:

@@ -8,8 +8,8 @@ from hookledger_common.config_writer import ConfigWriter, Edit
 from hookledger_common.entities import ManualRetry
 from hookledger_common.errors import Conflict, NotFound, Refusal
 from hookledger_common.history.history import History
-from hookledger_common.history.retries import request_again, request_job
-from hookledger_common.history.rows import PENDING, SUCCESS, has_payload
+from hookledger_common.history.retries import Source, request_again, request_job, sources_of
+from hookledger_common.history.rows import PENDING, SUCCESS
 from hookledger_common.history.tables import DELIVERIES
 from hookledger_common.ids import message_of, new_id, time_of
 from hookledger_common.kafka.writer import Writer
@@ -62,8 +62,8 @@ class Retrying:
         (await self.history.model.settle(app_id)).require()
         found = await self.history.by_id(DELIVERIES, ids)
         rows = {id_: row for id_, row in found.items() if app_id in (None, row["app"])}
-        messages = await self.history.messages_of(rows)
-        objections = {id_: _objection(id_, rows.get(id_), messages, rule) for id_ in ids}
+        sources = await sources_of(self.history.model, rows)
+        objections = {id_: _objection(id_, rows.get(id_), sources, rule) for id_ in ids}
 
         def decide(_: Config) -> Edit:
             if strict and (refusal := next(filter(None, objections.values()), None)):
@@ -81,18 +81,18 @@ class Retrying:
         decision: ManualRetry = await write.save(self._config_writer, decide)
         redirect_at = self._runtime.config.offset if use_current_url else None
         for id_, attempts in decision.attempts.items():
-            row, message = rows.get(id_), messages.get(message_of(id_))
+            row, source = rows.get(id_), sources.get(message_of(id_))
             # On a repeat, an attempt made since then shows that the first request was carried out.
-            if row and (message or "job" in row) and len(row.get("attempts", ())) == attempts:
+            if row and (source or "job" in row) and len(row.get("attempts", ())) == attempts:
                 partition = self._runtime.topics.partition_of(row["app"])
-                request = request_again(row, message, redirect_at) if message else request_job(row)
+                request = request_again(row, source, redirect_at) if source else request_job(row)
                 self._writer.post(self._runtime.topics.attempts_at(partition), request)
         await self._writer.flush()
         return decision
 
 
 def _objection(
-    id_: str, row: Document | None, messages: dict[str, Document], rule: Rule
+    id_: str, row: Document | None, sources: dict[str, Source], rule: Rule
 ) -> Refusal | None:
     if row is None:
         return NotFound(f"No delivery has the id {id_[:256]!r}.")
@@ -103,7 +103,6 @@ def _objection(
         if refusal and row["status"] != PENDING:
             return Conflict("This job succeeded, or is too old. Report new work under a new id.")
         return refusal
-    message = messages.get(message_of(id_))
-    if not (message and has_payload(message, now_ms())):
+    if message_of(id_) not in sources:
         return rule(row) or Conflict("The payload was expunged or has expired.")
     return rule(row)

@@ -15,6 +15,8 @@ from hookledger_common.clock import now_ms
 from hookledger_common.config import Config
 from hookledger_common.config_writer import ConfigWriter, Edit
 from hookledger_common.entities import Replay
+from hookledger_common.errors import Unavailable
+from hookledger_common.events import RetryRequested
 from hookledger_common.history.history import History
 from hookledger_common.history.replays import PAGE, Selection
 from hookledger_common.kafka.group import OUTAGES, Lease
@@ -28,14 +30,24 @@ _LEAST_AHEAD = 64
 _MOST_AHEAD = 8 * PAGE
 _GIVE_UP_S = 300
 """A request that repeated another is never attempted, and must not hold its place for ever."""
+_STUCK_S = 2
 
 
 class Flow:
-    """Keeps a replay about a second ahead of its receivers, so that a cancel means something."""
+    """Keeps a replay about a second ahead of its receivers, so that a cancel means something.
 
-    def __init__(self) -> None:
-        self.out: OrderedDict[str, float] = OrderedDict()
+    If it is `shared` among endpoints, it stops waiting for one that is slow, paused or hanging.
+    """
+
+    def __init__(self, *, shared: bool) -> None:
+        self.out: OrderedDict[str, tuple[float, str]] = OrderedDict()
+        self._shared = shared
+        self._stuck: set[str] = set()
         self._attempted_at: deque[float] = deque(maxlen=_MOST_AHEAD)
+
+    def queued(self, delivery: str, endpoint: str, now: float) -> None:
+        if endpoint not in self._stuck:
+            self.out[delivery] = (now, endpoint)
 
     def attempted(self, delivery: str, now: float) -> None:
         if self.out.pop(delivery, None) is not None:
@@ -44,8 +56,11 @@ class Flow:
     def room(self, now: float) -> int:
         while self._attempted_at and self._attempted_at[0] < now - 1:
             self._attempted_at.popleft()
-        while self.out and next(iter(self.out.values())) < now - _GIVE_UP_S:
-            self.out.popitem(last=False)
+        too_old = now - (_STUCK_S if self._shared else _GIVE_UP_S)
+        while self.out and next(iter(self.out.values()))[0] < too_old:
+            _, (_, endpoint) = self.out.popitem(last=False)
+            if self._shared:
+                self._stuck.add(endpoint)
         ahead = max(_LEAST_AHEAD, len(self._attempted_at))
         free = ahead - len(self.out)
         return min(free, PAGE) if free >= min(ahead // 4, PAGE) else 0
@@ -63,6 +78,7 @@ class Replaying:
         self._config_writer = config_writer
         self._lease = lease
         self._flows: dict[str, Flow] = {}
+        self._settled_under: dict[str, str | None] = {}
 
     def attempted(self, delivery: str) -> None:
         for flow in self._flows.values():
@@ -75,23 +91,22 @@ class Replaying:
                 for id_, replay in self._config.running_replays.items():
                     ours = self._topics.partition_of(replay.app) == self._lease.partition
                     if ours and id_ not in self._flows:
-                        self._flows[id_] = Flow()
+                        self._flows[id_] = Flow(shared=replay.endpoint is None)
                         tasks.create_task(self._replay(replay, self._flows[id_]))
                 await asyncio.sleep(0.1)
 
     async def _replay(self, replay: Replay, flow: Flow) -> None:
         progress = await self._requests.progress(replay.id)
         selection = Selection(self._history, self._config, replay, progress["cursor"])
-        queued, settled = progress["queued"], False
+        queued = progress["queued"]
         while replay.id in self._config.running_replays and (flow.out or not selection.exhausted):
             room = flow.room(began := time.monotonic())
             if selection.exhausted or not room:
                 await asyncio.sleep(0.02)
                 continue
+            limit = min(room, max(1, int(replay.rate / 10))) if replay.rate else room
             try:
-                settled = settled or (await self._history.model.settle(replay.app)).current
-                limit = min(room, max(1, int(replay.rate / 10))) if replay.rate else room
-                requests = await selection.take(limit) if settled else []
+                requests = await self._take(replay, selection, limit)
             except OUTAGES as outage:
                 logger.warning("Replay %s is waiting: %s", replay.id, type(outage).__name__)
                 await asyncio.sleep(1)
@@ -100,13 +115,35 @@ class Replaying:
             attempts = self._topics.attempts_at(self._lease.partition)
             for request in requests:
                 queued += 1
-                flow.out[request.delivery] = began
+                flow.queued(request.delivery, request.work.endpoint, began)
                 self._writer.post(attempts, replace(request, replay=replay.id, number=queued))
             await self._writer.flush()
             if replay.rate:
                 await asyncio.sleep(began + len(requests) / replay.rate - time.monotonic())
         await self._config_writer.write(lambda c: _end(c, replay.id, queued), actor="hookledger")
         del self._flows[replay.id]
+        self._settled_under.pop(replay.id, None)
+
+    async def _take(self, replay: Replay, selection: Selection, limit: int) -> list[RetryRequested]:
+        """Only from a whole history: one that is being filled again would skip rows for good."""
+        model, cursor = self._history.model, selection.cursor
+        try:
+            if replay.id not in self._settled_under:
+                owner = await self._projection_owner()
+                (await model.settle(replay.app)).require()
+                self._settled_under[replay.id] = owner
+            requests = await selection.take(limit)
+            if await self._projection_owner() != self._settled_under[replay.id]:
+                raise Unavailable("The history changed hands.")
+        except OUTAGES:
+            self._settled_under.pop(replay.id, None)
+            selection.cursor, selection.exhausted = cursor, False
+            raise
+        return requests
+
+    async def _projection_owner(self) -> str | None:
+        bookmark = await self._history.model.bookmarks.find_one({"_id": self._lease.partition})
+        return bookmark["owner"] if bookmark else None
 
 
 def _end(config: Config, replay_id: str, queued: int) -> Edit:

@@ -54,7 +54,7 @@ class Schedule:
         self._releases = releases
         self._deliveries = runtime.topics.deliveries_at(lease.partition)
         self._pacing = Pacing()
-        self._sweeps = Sweeps(runtime.config, runtime.mongo, lease.partition)
+        self._sweeps = Sweeps(runtime, lease.partition)
         self._switched_off = False
 
     async def run(self) -> None:

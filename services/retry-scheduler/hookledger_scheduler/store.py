@@ -162,8 +162,11 @@ class Store:
 
 
 def _hurry(row: Document, request: RetryRequested) -> None:
-    """A row keeps its ticket. One whose attempt has been made meanwhile is left as it is."""
-    if (work := _WORK.decode(row["work"])).attempts == request.work.attempts:
+    """A row keeps its ticket. One whose attempt has been made meanwhile is left as it is.
+
+    The request can count more attempts than the work, if that was once done twice over.
+    """
+    if (work := _WORK.decode(row["work"])).attempts <= request.work.attempts:
         # The attempt is an extra one, so the policy's last wait comes again after it.
         failures = max(0, work.failures - (work.trigger is not Trigger.MANUAL))
         routed_at = max(work.routed_at, request.work.routed_at)

@@ -5,27 +5,29 @@ A row's channels are inside its work, so the endpoint's rows are read through, a
 
 import msgspec
 
-from hookledger_common.config import Config
 from hookledger_common.events import Handover, Work
-from hookledger_common.mongo import Mongo
+from hookledger_common.history.forgetting import Forgetting
+from hookledger_common.runtime import Runtime
 
 _PAGE = 256
 
 
 class Sweeps:
-    def __init__(self, config: Config, mongo: Mongo, partition: int) -> None:
-        self._config = config
-        self._rows = mongo.collections["waiting"]
+    def __init__(self, runtime: Runtime, partition: int) -> None:
+        self._config = runtime.config
+        self._forgetting = Forgetting(runtime.config, runtime.settings)
+        self._rows = runtime.mongo.collections["waiting"]
         self._partition = partition
         self._after: dict[str, tuple[int, str]] = {}
         """For each endpoint in turn: the due time and id of the last row looked at."""
 
     def start(self, endpoint_id: str, due_ms: int = 0) -> None:
-        """Has the rows due from then on looked at, if any connection is off."""
+        """Has the rows due from then on looked at, if any connection is off or erased."""
         endpoint = self._config.endpoints.get(endpoint_id)
         if endpoint and not endpoint.disabled:
             connections = endpoint.connections or ()
-            if not all(connection.enabled for connection in connections):
+            erased = self._forgetting.erasures_of(endpoint_id)
+            if erased or not all(connection.enabled for connection in connections):
                 place = (due_ms, "")
                 self._after[endpoint_id] = min(place, self._after.get(endpoint_id, place))
 
@@ -56,6 +58,8 @@ class Sweeps:
         return [(row["_id"], row["ticket"], work) for row, work in works if self._is_off(work)]
 
     def _is_off(self, work: Work) -> bool:
+        if self._forgetting.has_erased_work(work):
+            return True
         endpoint = self._config.endpoints.get(work.endpoint)
         if endpoint is None or work.test:
             return False

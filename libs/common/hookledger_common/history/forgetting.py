@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from hookledger_common.config import Config
 from hookledger_common.entities import ChannelErasure
+from hookledger_common.events import Work
 from hookledger_common.history.rows import PENDING
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
@@ -38,12 +39,19 @@ class Forgetting:
             accepted_ms < time_of(erasure.id)
             and not set(erasure.channels).isdisjoint(labels["channels"])
             and set(erasure.kept).isdisjoint(labels["channels"])
-            for erasure in self._erasures_of(labels.get("endpoint", ""))
+            for erasure in self.erasures_of(labels.get("endpoint", ""))
         )
 
     def has_erased(self, row: Document) -> bool:
         # Only a row with channels needs its time, and this is asked for every row written.
         return self.is_erased(row, accepted_at(row) if "channels" in row else 0)
+
+    def has_erased_work(self, work: Work) -> bool:
+        """Such work is not sent, since it would leave no record."""
+        if not (work.channels and self._config.channel_erasures):
+            return False
+        labels = {"app": work.app, "endpoint": work.endpoint, "channels": work.channels}
+        return self.is_erased(labels, time_of(work.message))
 
     def is_swept(self, row: Document, at_ms: int) -> bool:
         """Whether the sweeper has a claim on the row, so that two copies of it may differ."""
@@ -62,7 +70,7 @@ class Forgetting:
         """The oldest acceptance that is kept: of an expired delivery, and of anything else."""
         return at_ms - self.kept_ms - REPLAYABLE_MS, at_ms - self.kept_ms
 
-    def _erasures_of(self, endpoint: str) -> list[ChannelErasure]:
+    def erasures_of(self, endpoint: str) -> list[ChannelErasure]:
         for erasure in self._config.channel_erasures[self._indexed :]:
             self._by_endpoint[erasure.endpoint].append(erasure)
             self._indexed += 1

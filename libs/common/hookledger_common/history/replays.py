@@ -7,8 +7,8 @@ from hookledger_common.events import RetryRequested
 from hookledger_common.history.counting import count
 from hookledger_common.history.history import History
 from hookledger_common.history.paging import Paging
-from hookledger_common.history.retries import request_again, request_missing
-from hookledger_common.history.rows import has_payload, message_in
+from hookledger_common.history.retries import request_again, request_missing, source_of, sources_of
+from hookledger_common.history.rows import message_in
 from hookledger_common.history.search import Period, Search
 from hookledger_common.history.tables import DELIVERIES, MESSAGES
 from hookledger_common.ids import delivery_id, message_of, time_of
@@ -16,6 +16,8 @@ from hookledger_common.mongo import Document
 from hookledger_common.routing import scan
 
 PAGE = 1000
+_MESSAGES_AT_ONCE = 50
+"""Each row holds its payload."""
 _STATUSES = {
     "failed": ("failed",),
     "undelivered": ("failed", "pending"),
@@ -47,42 +49,45 @@ class Selection:
         return matched
 
     async def take(self, limit: int) -> list[RetryRequested]:
-        """Of the next `limit` rows, those that can be sent. One whose payload is gone cannot."""
+        """Of the next rows, those that can be sent now. After an error, it takes them again."""
         if self._replay.select == "missing":
-            return await self._missing(limit)
+            return await self._missing(min(limit, _MESSAGES_AT_ONCE))
         rows = await self._history.page(DELIVERIES, self._search(), _after(self.cursor, limit))
-        self.exhausted, rows = len(rows) <= limit, rows[:limit]
-        messages = await self._history.messages_of(row["_id"] for row in rows)
-        self.cursor = rows[-1]["_id"] if rows else self.cursor
+        sources = await sources_of(self._history.model, (row["_id"] for row in rows[:limit]))
+        self._pass([row["_id"] for row in rows], limit)
         redirect_at = self._config.offset if self._replay.use_current_url else None
         at_ms = now_ms()
         return [
-            request_again(row, message, redirect_at)
-            for row in rows
-            if (message := messages.get(message_of(row["_id"]))) and has_payload(message, at_ms)
+            request_again(row, source, redirect_at)
+            for row in rows[:limit]
+            if (source := sources.get(message_of(row["_id"]))) and source.not_before_ms <= at_ms
         ]
 
     async def _missing(self, limit: int) -> list[RetryRequested]:
         endpoint_id = self._replay.endpoint or ""
         after = _after(self.cursor and message_of(self.cursor), limit)
         rows = await self._history.page(MESSAGES, self._search(), after)
-        self.exhausted = len(rows) <= limit
-        messages = {delivery_id(row["_id"], endpoint_id): row for row in rows[:limit]}
-        made = await self._history.by_id(DELIVERIES, messages)
-        self.cursor = next(reversed(messages), self.cursor)
+        ids = [delivery_id(row["_id"], endpoint_id) for row in rows]
+        made = await self._history.by_id(DELIVERIES, ids)
+        self._pass(ids, limit)
         return [
-            request_missing(endpoint_id, row, self._config.offset)
-            for delivery, row in messages.items()
-            if delivery not in made and self._is_missing(endpoint_id, row)
+            request_missing(endpoint_id, source, self._config.offset)
+            for id_, row in zip(ids[:limit], rows, strict=False)
+            if id_ not in made and self._is_missing(endpoint_id, row) and (source := source_of(row))
         ]
+
+    def _pass(self, ids: list[str], limit: int) -> None:
+        self.exhausted = len(ids) <= limit
+        self.cursor = ids[:limit][-1] if ids else self.cursor
 
     def _is_missing(self, endpoint_id: str, row: Document) -> bool:
         message, endpoint = message_in(row), self._config.endpoints.get(endpoint_id)
-        # A delivery that the message had, and that has no row, was erased. It stays so.
         if not endpoint or endpoint_id in message.endpoints or message.test:
             return False
+        if self._history.forgetting.has_erased(row | {"endpoint": endpoint_id}):
+            return False
         labels = (message.event_type, message.context, message.channels)
-        return has_payload(row, now_ms()) and bool(scan(self._config, [endpoint], *labels)[0])
+        return bool(scan(self._config, [endpoint], *labels)[0])
 
     def _search(self) -> Search:
         replay, missing = self._replay, self._replay.select == "missing"

@@ -182,7 +182,10 @@ def _conclude(row: Document, outcome: AttemptFinished) -> None:
         row["status"] = SUCCESS
         row.pop("reason", None)
         return
-    row["status"], row["reason"] = PENDING if outcome.handover else FAILED, str(outcome.reason)
+    row["status"] = PENDING if outcome.handover else FAILED
+    # That reason is what keeps the row past its retention, so a replay that fails leaves it.
+    if row.get("reason") != Reason.EXPIRED:
+        row["reason"] = str(outcome.reason)
     if outcome.handover:
         row["next"] = outcome.handover.due_ms
 
