@@ -105,6 +105,8 @@ async def test_each_answer_has_its_reason(hl, app, receiver):
     assert {d.attempts[0].response_status_code: d.reason for d in deliveries} == reasons
     assert all((d.status == "failed") == bool(d.hint) == bool(d.reason) for d in deliveries)
     assert len(receiver.requests) == len(reasons)
+    rows = (await hl.http.get("/delivery", params={"app": app, "reason": "too_large"})).json()
+    assert rows["data"][0]["reasonLabel"] == "Too large"
 
 
 async def test_expected_status_narrows_success(hl, app, receiver):

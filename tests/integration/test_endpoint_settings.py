@@ -7,6 +7,7 @@ import pytest
 
 from tests.integration.test_configuration import URL, status_of
 from tests.support.ledger import accepted
+from tests.support.tenants import bearer, make_key
 from tests.support.waiting import collect, finished
 
 
@@ -164,3 +165,24 @@ async def test_test_send_prefers_a_real_message_then_an_example(cluster, hl, app
     tests = [(json.loads(m.payload), m.sample) for m in await accepted(cluster, app) if m.test]
     assert (tests[0][0]["title"], tests[0][1]) == ("Test message", True)
     assert tests[1:] == [({"n": 0}, True), ({"n": 1}, True), ("newest", False)]
+
+
+async def test_headers_sent_back_as_read_keep_their_hidden_values(hl, app, receiver):
+    headers = {"Authorization": "Bearer kept", "X-Team": "tea"}
+    endpoint = await hl.create_endpoint(app, receiver.url(), headers=headers)
+    path = f"/app/{app}/endpoint/{endpoint.id}/headers"
+    assert (await hl.http.put(path, json=(await hl.http.get(path)).json())).status_code == 204
+    await hl.publish(app, "ping", {})
+    assert (await receiver.wait_for(1))[0].headers["authorization"] == "Bearer kept"
+    reader = bearer(await make_key(hl, "reader"))
+    assert (await hl.http.get(path, headers=reader)).json()["headers"] == {}
+
+
+async def test_connections_given_to_an_endpoint_are_refused_and_not_dropped(hl, app):
+    body = {"url": "http://127.0.0.1:9/", "connections": [{"kind": "channel", "name": "a"}]}
+    assert (await hl.http.post(f"/app/{app}/endpoint", json=body)).status_code == 422
+
+
+async def test_change_too_large_to_store_is_refused_at_once(hl):
+    body = b'{"name":"big","description":"","schemas":{"1":{"a":"%b"}}}' % (b"\x7f" * 900_000)
+    assert (await hl.http.post("/event-type", content=body)).status_code == 413

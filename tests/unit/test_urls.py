@@ -147,3 +147,18 @@ def test_any_text_is_refused_or_saved_in_a_stable_form(text):
         assert mask_url(text) == "***"
     else:
         assert normalise_url(saved, add_scheme=False) == saved
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://a.test/hooks/s3cret", "https://a.test/hooks/***"),
+        ("https://a.test/hooks/s3cret/?v=1", "https://a.test/hooks/***/?v=***"),
+        ("https://a.test/api/webhooks/1/s3cret/slack", "https://a.test/api/webhooks/1/***/slack"),
+        ("https://a.test?s3cret=", "https://a.test?***"),
+        ("https://a.test?s3cret==&k=v=", "https://a.test?***&k=***"),
+    ],
+)
+def test_chat_tokens_of_any_shape_and_bare_base64_are_masked(url, shown):
+    assert mask_url(url, chat=True) == shown
+    assert any("s3cret" in secret for secret in url_secrets(url, chat=True))

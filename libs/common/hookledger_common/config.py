@@ -139,7 +139,8 @@ class Config:
     def destination(self, endpoint: Endpoint, routed_at: int) -> Endpoint:
         """The last revision of the endpoint that had the address it had at that config offset."""
         for moved_at, former in self._former.get(endpoint.id, ()):
-            if routed_at <= moved_at:
+            # A delivery that had nowhere to go takes the first address that its endpoint got.
+            if routed_at <= moved_at and any(former.address):
                 return former
         return endpoint
 

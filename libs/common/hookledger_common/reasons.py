@@ -24,6 +24,10 @@ class Reason(StrEnum):
     INTERRUPTED = "interrupted"
     EXPIRED = "expired"
 
+    @property
+    def label(self) -> str:
+        return "TLS error" if self is Reason.TLS_ERROR else self.replace("_", " ").capitalize()
+
 
 HINTS = {
     Reason.TIMED_OUT: "Answer first and do the work afterwards, or raise timeoutSeconds.",

@@ -32,8 +32,9 @@ _CHAT_TOKEN = re.compile(
     r"(?:/services/T[^/]*/B[^/]*|/triggers/[TE][^/]*/[^/]+|/workflows/T[^/]*/[^/]+/[^/]+"
     r"|/api(?:/v[0-9]+)?/webhooks/[0-9]+)/([^/]+)"
 )
-# An item without `=` counts as a value: `?s3cret` is a common way to pass a token.
-_QUERY_VALUE = re.compile(r"[?&](?:[^&=]*=)?([^&]*)")
+_LAST_SEGMENT = re.compile(r"/([^/]++)/*+$")
+# An item with no value counts as one: `?s3cret` is a common way to pass a token, in Base64 too.
+_QUERY_VALUE = re.compile(r"[?&](?:[^&=]*=(?!=*+(?:&|$)))?([^&]*)")
 
 
 class InvalidUrl(ValueError):
@@ -80,18 +81,21 @@ def parse_target(url: str) -> Target:
     )
 
 
-def mask_url(url: str) -> str:
-    """The URL to show. An invalid one is masked whole, as its secrets could be anywhere."""
+def mask_url(url: str, *, chat: bool = False) -> str:
+    """The URL to show. An invalid one is masked whole, as its secrets could be anywhere.
+
+    A `chat` URL's path ends in its token, even where its shape is not Slack's or Discord's.
+    """
     try:
         parse_target(url)
     except InvalidUrl:
-        return MASK
-    for start, end in reversed(_secret_spans(_split(url))):
+        return url and MASK
+    for start, end in reversed(_secret_spans(_split(url), chat)):
         url = url[:start] + MASK + url[end:]
     return url
 
 
-def url_secrets(url: str) -> tuple[str, ...]:
+def url_secrets(url: str, *, chat: bool = False) -> tuple[str, ...]:
     """What `mask_url` hides, in each form that a receiver might echo.
 
     Longest first, so that replacing them in turn leaves no remnant of one that contains another.
@@ -101,7 +105,7 @@ def url_secrets(url: str) -> tuple[str, ...]:
     except InvalidUrl:
         return (url,) if url else ()
     parts = _split(url)
-    typed = [url[start:end] for start, end in _secret_spans(parts)]
+    typed = [url[start:end] for start, end in _secret_spans(parts, chat)]
     if credentials:
         typed += parts["userinfo"].split(":", 1)
     forms = {form for text in typed for form in (text, unquote(text), unquote_plus(text))}
@@ -156,10 +160,11 @@ def _basic(userinfo: str) -> bytes:
     return b64encode(unquote_to_bytes(f"{user}:{password}"))
 
 
-def _secret_spans(parts: re.Match[str]) -> list[tuple[int, int]]:
+def _secret_spans(parts: re.Match[str], chat: bool) -> list[tuple[int, int]]:
     """In order, and never overlapping."""
     spans = [parts.span("userinfo")]
-    for pattern, part in ((_CHAT_TOKEN, "path"), (_QUERY_VALUE, "query")):
+    in_path = _LAST_SEGMENT if chat and not _CHAT_TOKEN.search(parts["path"] or "") else _CHAT_TOKEN
+    for pattern, part in ((in_path, "path"), (_QUERY_VALUE, "query")):
         spans += (found.span(1) for found in pattern.finditer(parts.string, *parts.span(part)))
     spans.append(parts.span("fragment"))
     return [(start, end) for start, end in spans if start < end]

@@ -58,7 +58,7 @@ class Scrubber:
 
 
 def _secrets(endpoint: Endpoint) -> Iterator[str]:
-    yield from url_secrets(endpoint.url)
+    yield from url_secrets(endpoint.url, chat=endpoint.kind != "webhook")
     yield endpoint.token or ""
     for secret in (endpoint.secret, *(former.secret for former in endpoint.former_secrets)):
         yield secret.removeprefix("whsec_").rstrip("=")

@@ -89,7 +89,8 @@ def from_binary(
 
 
 def _is_json(content_type: str | None) -> bool:
-    return not content_type or content_type.partition(";")[0].strip().lower().endswith("json")
+    media_type = (content_type or "application/json").partition(";")[0].strip().lower()
+    return media_type.endswith(("/json", "+json"))
 
 
 def _draft(event: Attributes, data: bytes, content_type: str | None, settings: Settings) -> Draft:

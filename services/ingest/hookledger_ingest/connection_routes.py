@@ -1,6 +1,6 @@
 """The routes that change connections, channels and bundles."""
 
-from typing import Self
+from typing import Any, Self
 
 from fastapi import APIRouter
 from pydantic import Field, model_validator
@@ -49,6 +49,8 @@ class ConnectionsOut(Out):
 class ChannelIn(In):
     name: str | None = Field(None, description="Ignored: the path gives the name.")
     title: Line | None = None
+    connections: Any = Field(None, description="Ignored: connect from the endpoint.")
+    bundles: Any = Field(None, description="Ignored: change the bundle.")
 
 
 class BundleIn(ChannelIn):

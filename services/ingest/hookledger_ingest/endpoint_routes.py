@@ -52,7 +52,11 @@ def endpoint_routes(writer: ConfigWriter, settings: Settings) -> APIRouter:
     async def replace_headers(app: str, endpoint: str, body: HeadersIn, write: Write) -> None:
         def decide(config: Config) -> Edit:
             before = config.endpoint_in(app, endpoint)
-            return endpoints.set_headers(before, body.headers, keep=False)
+            named = {name.lower() for name in body.sensitive or ()} - set(
+                map(str.lower, body.headers)
+            )
+            kept = {name: value for name, value in before.headers.items() if name.lower() in named}
+            return endpoints.set_headers(before, kept | body.headers, keep=False)
 
         await write.save(writer, decide)
 

@@ -33,8 +33,9 @@ async def example_for(runtime: Runtime, endpoint: Endpoint, asked: ExampleIn) ->
     channels = [name for each in connections for name in config.channels_of(endpoint.app, each)]
     event_type = asked.event_type and asked.event_type.strip()
     real = None
-    if channels and asked.example_index is None and asked.payload == NO_PAYLOAD:
-        real = await _newest(runtime, endpoint, channels, event_type)
+    on = [name for c in connections if c.enabled for name in config.channels_of(endpoint.app, c)]
+    if on and asked.example_index is None and asked.payload == NO_PAYLOAD:
+        real = await _newest(runtime, endpoint, on, event_type)
     if real:
         fields = _copy_of(real)
     else:

@@ -30,8 +30,6 @@ _READ_ONLY = frozenset(
         "hasToken",
         "pausedBecause",
         "connectionsOff",
-        "connections",
-        "sensitive",
     }
 )
 ID = re.compile(r"(app|ep)_[0-9a-f]{27}")
@@ -147,6 +145,7 @@ class EndpointIn(EndpointUpdate):
 
 class HeadersIn(In):
     headers: dict[str, str]
+    sensitive: list[str] | None = Field(None, description="Names whose stored values are kept.")
 
 
 class HeadersPatch(In):

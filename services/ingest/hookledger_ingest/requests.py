@@ -93,7 +93,10 @@ class Requests:
 
     def _read(self, record: ConsumerRecord) -> Draft:
         value = record.value or b""
-        if record.headers and any(name.lower() == "ce_specversion" for name, _ in record.headers):
+        headers = {name.lower(): (text or b"").lower() for name, text in record.headers}
+        if headers.get("content-type", b"").startswith(b"application/cloudevents"):
+            return cloudevents.from_structured(value, self._settings)
+        if "ce_specversion" in headers:
             return cloudevents.from_binary(record.headers, value, self._settings)
         try:
             request = decode(_REQUEST, value)

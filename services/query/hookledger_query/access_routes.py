@@ -36,7 +36,7 @@ class EntryOut(Out):
 
 def router(runtime: Runtime) -> APIRouter:
     routes = APIRouter(tags=["Keys"], dependencies=[caught_up(runtime)])
-    config, audit = runtime.config, Audit()
+    config, audit = runtime.config, Audit(runtime.config)
     runtime.feed.listeners.append(audit.fold)
 
     @routes.get("/key", response_model=Page[KeyOut])

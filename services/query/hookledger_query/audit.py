@@ -8,7 +8,8 @@ import msgspec
 from pydantic.alias_generators import to_camel
 
 from hookledger_common.changes import Change
-from hookledger_common.entities import AnyEntity, App, ManualRetry, Topology
+from hookledger_common.config import Config
+from hookledger_common.entities import AnyEntity, App, Bundle, Channel, ManualRetry, Topology
 
 Action = Literal["created", "changed", "deleted"]
 
@@ -24,7 +25,8 @@ class Entry(msgspec.Struct, gc=False):
 
 
 class Audit:
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self.entries: list[Entry] = []
         self._last: dict[object, AnyEntity] = {}
 
@@ -45,6 +47,11 @@ class Audit:
             self.entries.append(
                 Entry(id_, sys.intern(change.actor), action, kind, subject, app, fields)
             )
+            if action == "deleted" and isinstance(entity, Channel | Bundle):
+                # The fold disconnected it, which the next editor must not be blamed for.
+                self._last.update(self._config.endpoints_of(entity.app).items())
+                bundles = self._config.bundles.get(entity.app, {})
+                self._last.update({("bundle", entity.app, n): b for n, b in bundles.items()})
 
 
 def _describe(entity: AnyEntity) -> tuple[str, str, str | None]:

@@ -14,6 +14,7 @@ from hookledger_common.api.models import (
     Out,
     PolicyOut,
     SecretOut,
+    masked_url,
 )
 from hookledger_common.api.permissions import may_edit_endpoints
 from hookledger_common.config import Config
@@ -21,7 +22,6 @@ from hookledger_common.entities import OPERATOR, Endpoint
 from hookledger_common.history.paging import Page, Paged, Paging
 from hookledger_common.names import is_sensitive_header
 from hookledger_common.runtime import Runtime
-from hookledger_common.urls import mask_url
 from hookledger_query import connection_routes
 
 
@@ -91,8 +91,8 @@ def _endpoints(config: Config) -> APIRouter:
 
     def show(request: Request, endpoint: Endpoint) -> EndpointOut:
         shown = EndpointOut.of(endpoint)
-        if shown.url and not may_edit_endpoints(request.state.caller.key):
-            shown.url = mask_url(shown.url)
+        if not may_edit_endpoints(request.state.caller.key):
+            shown.url = masked_url(endpoint)
         return shown
 
     @routes.get("/app/{app}/endpoint", tags=["Endpoints"], response_model=Page[EndpointOut])
@@ -109,9 +109,10 @@ def _endpoints(config: Config) -> APIRouter:
         return SecretOut(key=config.endpoint_in(app, endpoint).secret)
 
     @routes.get("/app/{app}/endpoint/{endpoint}/headers", tags=["Endpoints"])
-    async def get_endpoint_headers(app: str, endpoint: str) -> HeadersOut:
+    async def get_endpoint_headers(app: str, endpoint: str, request: Request) -> HeadersOut:
         headers = config.endpoint_in(app, endpoint).headers
-        sensitive = list(filter(is_sensitive_header, headers))
+        may_edit = may_edit_endpoints(request.state.caller.key)
+        sensitive = [name for name in headers if is_sensitive_header(name) or not may_edit]
         shown = {name: value for name, value in headers.items() if name not in sensitive}
         return HeadersOut(headers=shown, sensitive=sensitive)
 

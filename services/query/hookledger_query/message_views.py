@@ -7,7 +7,7 @@ import msgspec
 from pydantic.alias_generators import to_camel
 
 from hookledger_common.api.messages import show_message
-from hookledger_common.api.models import EndpointOut, Out, name_of
+from hookledger_common.api.models import EndpointOut, Out, masked_url, name_of
 from hookledger_common.clock import now_ms, to_datetime
 from hookledger_common.config import Config
 from hookledger_common.entities import Endpoint
@@ -16,7 +16,6 @@ from hookledger_common.history.rows import FAILED, PENDING, SUCCESS, has_payload
 from hookledger_common.ids import time_of
 from hookledger_common.mongo import Document
 from hookledger_common.routing import takes_type
-from hookledger_common.urls import mask_url
 from hookledger_query.views import EXPIRED
 
 SVIX_STATUSES = {SUCCESS: (0, "success"), PENDING: (1, "pending"), FAILED: (2, "fail")}
@@ -106,7 +105,7 @@ def progress_of(delivery: Document) -> Document:
 def message_endpoint(delivery: Document, config: Config) -> MessageEndpointOut:
     endpoint = config.endpoints[delivery["endpoint"]]
     fields = dict(EndpointOut.of(endpoint)) | {
-        "url": mask_url(endpoint.url),
+        "url": masked_url(endpoint),
         "filter_types": endpoint.event_types,
         "throttle_rate": endpoint.throttle_rate,
         "rate_limit": endpoint.throttle_rate,

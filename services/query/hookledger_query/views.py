@@ -3,15 +3,17 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from hookledger_common.api.models import Out, name_of
+from pydantic import computed_field
+
+from hookledger_common.api.models import Out, masked_url, name_of
 from hookledger_common.clock import to_datetime
 from hookledger_common.config import Config
+from hookledger_common.entities import Endpoint
 from hookledger_common.events import Trigger
 from hookledger_common.history.rows import SUCCESS
 from hookledger_common.ids import message_of, time_of
 from hookledger_common.mongo import Document
 from hookledger_common.reasons import HINTS, Reason
-from hookledger_common.urls import mask_url
 
 DeliveryStatus = Literal["pending", "success", "failed"]
 Outcome = Literal["delivered", "retrying", "failed"]
@@ -86,9 +88,16 @@ class DeliveryOut(Out):
     sample: bool
     """A test send whose payload was made up."""
     created_at: datetime
+    channel_id: str | None = None
+    """Where a bot posts. Its `url` is empty."""
     job_id: str | None = None
     subject: str | None = None
     result: dict[str, Any] | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reason_label(self) -> str | None:
+        return self.reason and self.reason.label
 
 
 class DeliveryDetailOut(DeliveryOut):
@@ -117,7 +126,8 @@ class Views:
             channels=row.get("channels", []),
             context=row.get("context", "default"),
             kind=endpoint.kind,
-            url=self._url(row),
+            url=masked_url(destination := self._destination(row)),
+            channel_id=destination.channel_id,
             status=row["status"],
             reason=row.get("reason"),
             hint=self._hint(row),
@@ -163,7 +173,7 @@ class Views:
             "reason": row.get("reason"),
             "hint": self._hint(row),
             "error": row.get("error"),
-            "url": self._url(row),
+            "url": masked_url(self._destination(row)),
             "payload_hash": row["hash"].hex() or None,
             "duration_ms": row["ms"],
             "response_status_code": row["code"],
@@ -177,6 +187,5 @@ class Views:
             return HINTS[reason] + _ALLOW_HINT
         return HINTS.get(reason)
 
-    def _url(self, row: Document) -> str:
-        endpoint = self._config.endpoints[row["endpoint"]]
-        return mask_url(self._config.destination(endpoint, row["routed"]).url)
+    def _destination(self, row: Document) -> Endpoint:
+        return self._config.destination(self._config.endpoints[row["endpoint"]], row["routed"])

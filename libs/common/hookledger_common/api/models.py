@@ -21,7 +21,7 @@ from hookledger_common.entities import (
     Source,
 )
 from hookledger_common.ids import time_of
-from hookledger_common.urls import parse_target
+from hookledger_common.urls import mask_url, parse_target
 
 
 class Out(BaseModel):
@@ -162,6 +162,10 @@ class PolicyOut(Out):
     @classmethod
     def of(cls, policy: Policy) -> Self:
         return cls(**msgspec.structs.asdict(policy), built_in=policy.name in policies.BUILT_IN)
+
+
+def masked_url(endpoint: Endpoint) -> str:
+    return mask_url(endpoint.url, chat=endpoint.kind != "webhook")
 
 
 def name_of(endpoint: Endpoint) -> str:

@@ -10,12 +10,16 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from hookledger_common.batching import Batcher
+from hookledger_common.errors import TooLarge
 from hookledger_common.events import AttemptEvent, DeliveryEvent
 from hookledger_common.kafka.records import encode, pack
 from hookledger_common.kafka.topics import Topics
+from hookledger_common.settings import MIB
 
 logger = logging.getLogger(__name__)
 
+MAX_CHANGE_BYTES = 2 * MIB
+"""Within every topic's limit. The producer would retry a record past that, and stall the rest."""
 Item = tuple[TopicPartition, bytes]
 
 
@@ -61,6 +65,8 @@ class Writer:
 
     async def append_config(self, record: bytes) -> int:
         """Returns the record's offset."""
+        if len(record) > MAX_CHANGE_BYTES:
+            raise TooLarge(f"Stored, this change is over the limit of {MAX_CHANGE_BYTES} bytes.")
         self.backlog += 1
         return (await self._batcher.submit((self._topics.config, record)))[record]
 
