@@ -95,7 +95,7 @@ def test_target_shows_no_secret_when_printed():
     "shown",
     [
         "https://example.com/services/billing/hooks/in",
-        "https://***@h:81/a?k=***&k=***&empty=&***#***",
+        "https://***@h:81/a?k=***&k=***&***&***#***",
         "https://hooks.slack.com/services/T01/B02/***",
         "https://hooks.slack.com/triggers/T01/123/***",
         "https://hooks.slack.com/workflows/T01/A02/123/***",
@@ -144,7 +144,7 @@ def test_any_text_is_refused_or_saved_in_a_stable_form(text):
     try:
         saved = normalise_url(text, add_scheme=True)
     except InvalidUrl:
-        assert mask_url(text) == "***"
+        assert mask_url(text) == (text and "***")
     else:
         assert normalise_url(saved, add_scheme=False) == saved
 
