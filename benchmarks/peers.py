@@ -53,4 +53,6 @@ TARGETS: dict[str, RateTarget | LatencyTarget] = {
     "crowd": _NO_PEER_NEIGHBOUR,
     "backlog neighbour": _NO_PEER_NEIGHBOUR,
     "backlog drain": RateTarget(None, 5_000, floor=1),
+    "replay": RateTarget(None, 5_000, floor=1),
+    "history rebuild": RateTarget(None, 20_000, floor=1),
 }

@@ -81,6 +81,26 @@ async def backlog(bench: Bench) -> AsyncIterator[Result]:
         yield Result("backlog drain", size, size / (max(arrivals.times) - started_at), lag, usage)
 
 
+async def replay(bench: Bench) -> AsyncIterator[Result]:
+    """Fails twice `--messages` deliveries to one endpoint, corrects its URL, and replays them."""
+    server, size = bench.server, 2 * bench.sizes.messages
+    await server.require_batches()
+    arrivals = Arrivals(size)
+    async with receiving(arrivals.record) as receiver:
+        app = await server.create_app()
+        # Outside the allowed network, so each fails at once and nothing is dialled.
+        endpoint = await server.create_endpoint(app, "http://[::1]:9/")
+        await bench.flood(bench.requests([app], size, batch=100))
+        await server.await_history("failed", {app: size}, bench.sizes.patience_seconds)
+        await server.client.update_endpoint(app, endpoint, url=f"{receiver.url}/0")
+        with metering(server.up_pid) as usage:
+            started_at = time.perf_counter()
+            body = {"endpoint": endpoint, "since": "2020-01-01", "useCurrentUrl": True}
+            (await server.client.http.post("/replay", json=body)).raise_for_status()
+            lag = await bench.settle(arrivals, {app: size})
+        yield Result("replay", size, size / (max(arrivals.times) - started_at), lag, usage)
+
+
 DEFAULT: dict[str, Scenario] = {
     "single": single,
     "keyed": keyed,
@@ -90,4 +110,10 @@ DEFAULT: dict[str, Scenario] = {
     "steady": steady,
     "neighbour": neighbour,
 }
-ALL: dict[str, Scenario] = {**DEFAULT, "crowd": crowd, "backlog": backlog, "history": history}
+ALL: dict[str, Scenario] = {
+    **DEFAULT,
+    "crowd": crowd,
+    "backlog": backlog,
+    "replay": replay,
+    "history": history,
+}

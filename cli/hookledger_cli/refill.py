@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from rich.console import Console
 from rich.progress import Progress
 
+from hookledger_common.api.server import calm_the_collector
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Loop, Runtime
 from hookledger_common.settings import Settings, StartupError
@@ -24,6 +25,7 @@ async def connected(settings: Settings, *, collection_prefix: str = "") -> Async
     try:
         async with asyncio.timeout(_CONNECT_S) as limit, runtime.running():
             limit.reschedule(None)
+            calm_the_collector()
             yield runtime
     except TimeoutError:
         raise StartupError("Kafka is not answering. Check HOOKLEDGER_KAFKA_BOOTSTRAP.") from None

@@ -14,11 +14,11 @@ from hookledger_cli.refill import connected, fold_history, fold_waiting, with_pr
 from hookledger_common.clock import now_ms
 from hookledger_common.events import JobReported, Progress
 from hookledger_common.history.forgetting import Forgetting
-from hookledger_common.history.rows import has_payload
 from hookledger_common.kafka.records import ATTEMPTS
 from hookledger_common.mongo import Document
 from hookledger_common.runtime import Runtime
 from hookledger_common.settings import Settings
+from hookledger_query.recount import miscounts
 
 Bookmarks = dict[int, Document]
 _COLLECTIONS = ("messages", "attempts", "deliveries", "refusals", "waiting")
@@ -77,12 +77,13 @@ async def _faults(live: Runtime, scratch: Runtime) -> AsyncIterator[str]:
         rows = (suspect.actual, expected)
         if suspect.actual != expected and not any(_is_leaving(r, forgetting) for r in rows if r):
             yield f"{suspect.collection} {suspect.id}: {_describe(*rows)}"
+    async for miscount in miscounts(live.read_model):
+        yield miscount
 
 
 def _is_leaving(row: Document, forgetting: Forgetting) -> bool:
     """Whether query's sweeper is due to remove the row or its payload. Reads hide it already."""
-    expired = "payloadUntil" in row and not has_payload(row, now_ms())
-    return expired or ("app" in row and forgetting.has_erased(row))
+    return "series" in row and forgetting.is_swept(row, now_ms())
 
 
 async def _bookmarks(runtime: Runtime, owner: str) -> Bookmarks:

@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 PATIENCE_S = 3.0
 """How long a caller of the API waits for one step before getting a 503."""
+_LARGE = 16
+_REGROUP_MS = 8
 
 
 class Batcher(Generic[Item, Result]):
@@ -27,7 +29,9 @@ class Batcher(Generic[Item, Result]):
         *,
         needs: str,
         timeout_s: float | None = PATIENCE_S,
+        regroups: bool = False,
     ) -> None:
+        self._regroups = regroups
         self._handle = handle
         self._needs = needs
         self._timeout_s = timeout_s
@@ -67,14 +71,26 @@ class Batcher(Generic[Item, Result]):
 
     async def run(self) -> None:
         """Once this ends, submitters get `Unavailable`: a failing process must not wait on it."""
+        last = 0
         try:
             while True:
                 await self._wake.wait()
+                if self._regroups and last >= _LARGE:
+                    await self._regroup()
                 self._wake.clear()
+                last = len(self._items)
                 await self._call()
         finally:
             self._ended = True
             self._refuse(self._waiters)
+
+    async def _regroup(self) -> None:
+        """Callers who were just answered are on their way back. One round trip can serve all."""
+        for _ in range(_REGROUP_MS):
+            gathered = len(self._items)
+            await asyncio.sleep(0.001)
+            if len(self._items) == gathered:
+                return
 
     async def _call(self) -> None:
         if self._linger is not None:

@@ -58,7 +58,9 @@ class Publisher:
         self._config_writer = config_writer
         self._router = Router(runtime.config)
         self._ids = IdSource("msg")
-        self._groups: Batcher[_Call, None] = Batcher(self._publish_group, needs="Kafka")
+        self._groups: Batcher[_Call, None] = Batcher(
+            self._publish_group, needs="Kafka", regroups=True
+        )
         runtime.keep_running(self._groups.run)
         self._accepted = Counter(
             "hookledger_messages", "Messages accepted.", registry=runtime.registry
@@ -101,8 +103,13 @@ class Publisher:
         return [next(outcomes) if isinstance(p, Draft) else p for p in parsed]
 
     async def _publish_group(self, calls: list[_Call]) -> None:
-        await self._feed.catch_up()
-        at_ms = now_ms()
+        catching_up = self._feed.catch_up()
+        config = self._config
+        keyed = [d.app for call in calls for d in call.drafts if d.key or d.fields.event_id]
+        # A claim needs only the app's id, so with that at hand it need not wait for the config.
+        if not (keyed and all(map(config.find_app, keyed))):
+            await catching_up
+        at_ms, offset = now_ms(), config.offset
         claims: list[Claim] = []
         for call in calls:
             for index, draft in enumerate(call.drafts):
@@ -112,9 +119,25 @@ class Publisher:
                     claims += made
         if claims:
             await self._claim(calls, claims)
+        await catching_up
+        if config.offset != offset:
+            for call in calls:
+                self._route_again(call, at_ms)
         await self._append(
             [o for call in calls for i, o in enumerate(call.outcomes) if i not in call.claims]
         )
+
+    def _route_again(self, call: _Call, at_ms: int) -> None:
+        for index, (draft, before) in enumerate(zip(call.drafts, call.outcomes, strict=True)):
+            after = self._route(draft, at_ms)
+            if isinstance(after, Refusal):
+                call.claims.pop(index, None)
+            elif isinstance(before, MessageAccepted) and before.app == after.app:
+                after = replace(after, id=before.id)
+            elif draft.key or draft.fields.event_id:
+                call.claims.pop(index, None)
+                after = Unavailable("The app changed while this was being published. Try again.")
+            call.outcomes[index] = after
 
     async def _claim(self, calls: list[_Call], claims: list[Claim]) -> None:
         claiming = self._claims.make(claims)

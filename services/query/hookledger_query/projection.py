@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict
+from math import inf
 
 from hookledger_common.bookmarks import Bookmark
 from hookledger_common.clock import now_ms
@@ -16,6 +17,7 @@ from hookledger_query.batch import Batch
 from hookledger_query.recount import count_all
 from hookledger_query.stream import Place, Stream
 from hookledger_query.sweeper import Sweeper
+from hookledger_query.written import Written
 
 SERVICE = "query"
 
@@ -24,10 +26,10 @@ _HOLD_MS = 10_000
 _HOLD_AT_MOST = 100_000
 _HOLD_AT_LEAST = 64
 """Fewer than this are written at once: the updates cost little, and readers need not wait."""
-# The least that a turn takes. Its round trips cost the same however little they carry.
-_TURN_S = 0.03
-_BUSY_TURN_S = 0.15
-_BUSY_BYTES = 8 * 1024
+# The least that a turn of up to so many bytes takes. Its round trips cost the same for any size.
+_TURNS_S = ((8 * 1024, 0.03), (256 * 1024, 0.15), (inf, 0.3))
+_CELLS_FOLLOWING = 100_000
+_CELLS_REBUILDING = 2_000_000
 
 
 class Projection:
@@ -42,13 +44,15 @@ class Projection:
         self._batch = Batch()
         self._forgetting = Forgetting(runtime.config, runtime.settings)
         self._wanted_ms = 0
+        self.written = Written(_CELLS_FOLLOWING)
 
     async def follow(self) -> None:
         while True:
             began = time.monotonic()
-            busy = await self._turn() > _BUSY_BYTES
-            await asyncio.sleep(began + (_BUSY_TURN_S if busy else _TURN_S) - time.monotonic())
-            if not (busy or self._batch.held):
+            size = await self._turn()
+            least_s = next(seconds for limit, seconds in _TURNS_S if size <= limit)
+            await asyncio.sleep(began + least_s - time.monotonic())
+            if not (size > _TURNS_S[0][0] or self._batch.held):
                 await self._stream.wait(1)
 
     async def reach(self, end: Place | None = None) -> None:
@@ -56,11 +60,12 @@ class Projection:
 
         Rollups and retention span all partitions, so the end of the last one sees to those.
         """
+        self.written = Written(_CELLS_REBUILDING)
         await self._fold(end or await self._stream.end())
         await self._write(hold=0, since_ms=0)
         if self._is_last and end is None:
             await Sweeper(self._runtime).drop_outlived()
-            await count_all(self._model)
+            await count_all(self._model, self.written)
 
     async def _turn(self) -> int:
         size = await self._fold(await self._stream.end())
@@ -82,7 +87,7 @@ class Projection:
 
     async def _write(self, *, hold: int, since_ms: int) -> None:
         writes = self._batch.take(hold=hold, since_ms=since_ms)
-        await store.write(self._model, writes, self._forgetting)
+        await store.write(self._model, writes, self._forgetting, self.written)
         place = self._stream.place
         resume = self._batch.oldest() or place
         saved = await self._bookmark.save(messages=place.deliveries, **asdict(resume))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from pymongo import ReturnDocument
 from pymongo.errors import PyMongoError
@@ -20,6 +20,10 @@ from hookledger_common.history.rollups import (
     pack,
 )
 from hookledger_common.read_model import ReadModel
+from hookledger_query.written import Written
+
+Sources = Callable[[], Awaitable[Sequence[Written]]]
+"""Gives what was written by the projections that surely still own their partitions."""
 
 _MOST_CELLS = 200_000
 """Keeps a node far below MongoDB's largest document."""
@@ -29,12 +33,12 @@ _LEAST_OPEN_MS = 60_000
 _REST_S = (2, 10)
 
 
-async def keep_counting(model: ReadModel) -> None:
+async def keep_counting(model: ReadModel, sources: Sources) -> None:
     """Rests for three times as long as it works, within limits."""
     while True:
         began = time.monotonic()
         try:
-            if await _round(model):
+            if await _round(model, sources):
                 continue
         except PyMongoError:
             # Health reports the outage, and the notes are still there afterwards.
@@ -42,22 +46,26 @@ async def keep_counting(model: ReadModel) -> None:
         await asyncio.sleep(min(max(3 * (time.monotonic() - began), _REST_S[0]), _REST_S[1]))
 
 
-async def count_all(model: ReadModel) -> None:
-    while await _round(model):
+async def count_all(model: ReadModel, *written: Written) -> None:
+    async def sources() -> Sequence[Written]:
+        return written
+
+    while await _round(model, sources):
         pass
 
 
-async def _round(model: ReadModel) -> bool:
+async def _round(model: ReadModel, sources: Sources) -> bool:
     """Returns whether there may be more notes."""
     due = model.recounts.find({"due": {"$lte": now_ms()}}, limit=_NOTES_AT_ONCE)
     if not (notes := await due.to_list(None)):
         return False
+    written = await sources()
     counter = await model.rollups.find_one_and_update(
         {"_id": "round"}, {"$inc": {"n": 1}}, upsert=True, return_document=ReturnDocument.AFTER
     )
     for tally in tallies.ALL:
         changes = Changes({tick for note in notes for tick in note.get(tally.table.name, ())})
-        await _Recount(Rollups(model, tally), changes, counter["n"]).children(all_time())
+        await _Recount(Rollups(model, tally), changes, written, counter["n"]).children(all_time())
     # Last: until then, reads distrust every node above these ticks.
     await model.recounts.delete_many({"_id": {"$in": [note["_id"] for note in notes]}})
     return len(notes) == _NOTES_AT_ONCE
@@ -66,7 +74,10 @@ async def _round(model: ReadModel) -> bool:
 class _Recount:
     """Children are saved before their parent, so a node that says it is split has them."""
 
-    def __init__(self, rollups: Rollups, changes: Changes, round_: int) -> None:
+    def __init__(
+        self, rollups: Rollups, changes: Changes, written: Sequence[Written], round_: int
+    ) -> None:
+        self._written = written
         self._rollups = rollups
         self._changes = changes
         self._round = round_
@@ -90,7 +101,10 @@ class _Recount:
     async def _counted(self, node: Node) -> Node:
         # A day is always split, so that counts by the hour scan nothing.
         may_be_whole = not node.is_split and node.level > DAYS
-        if may_be_whole and (cells := await self._rollups.scan_if_small(node)) is not None:
+        known: tallies.Cells = {}
+        for written in self._written if may_be_whole else ():
+            written.add_to(known, self._rollups.tally, node.period)
+        if may_be_whole and (cells := await self._rollups.scan_if_small(node, known)) is not None:
             return Node(node.level, node.start_ms, packed=pack(cells))
         children = await self.children(node)
         running = node.period.end_ms > self._at_ms and SPANS_MS[node.level] >= _LEAST_OPEN_MS

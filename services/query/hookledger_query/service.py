@@ -21,6 +21,7 @@ from hookledger_query.mailing import Mailing
 from hookledger_query.projection import SERVICE, projecting
 from hookledger_query.recount import keep_counting
 from hookledger_query.sweeper import Sweeper
+from hookledger_query.written import Written
 
 
 def read_routers(runtime: Runtime) -> list[APIRouter]:
@@ -41,6 +42,7 @@ def read_routers(runtime: Runtime) -> list[APIRouter]:
 class Query:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._written: dict[int, Written] = {}
         self._groups = [runtime.group(SERVICE, runtime.topics.deliveries, self._own)]
         if smtp_url := runtime.settings.smtp_url:
             self._groups.append(Mailing(runtime, smtp_url.get_secret_value()).group)
@@ -51,13 +53,21 @@ class Query:
                 tasks.create_task(group.run(self._runtime.stopping))
 
     async def _own(self, lease: Lease) -> None:
+        async def written() -> list[Written]:
+            await lease.held()
+            return list(self._written.values())
+
         async with (
             projecting(self._runtime, lease.partition) as projection,
             asyncio.TaskGroup() as tasks,
         ):
             # One replica does these for all partitions. Two at once, in a hand-over, do no harm.
             if lease.partition == 0:
-                tasks.create_task(keep_counting(self._runtime.read_model))
+                tasks.create_task(keep_counting(self._runtime.read_model, written))
                 tasks.create_task(Sweeper(self._runtime).run())
             lease.ready()
-            await projection.follow()
+            self._written[lease.partition] = projection.written
+            try:
+                await projection.follow()
+            finally:
+                del self._written[lease.partition]

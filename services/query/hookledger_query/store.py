@@ -17,16 +17,23 @@ from hookledger_common.history import rows
 from hookledger_common.history.changes import note
 from hookledger_common.history.forgetting import Forgetting
 from hookledger_common.history.job_rows import advance_job
-from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS
+from hookledger_common.history.tables import ATTEMPTS, DELIVERIES, MESSAGES, REFUSALS, Table
+from hookledger_common.history.tallies import OF_TABLE
 from hookledger_common.mongo import Document, insert_new
 from hookledger_common.read_model import ReadModel
 from hookledger_query.batch import Steps, Writes
 from hookledger_query.refusal_rows import refusal_row, without_lost_payloads
+from hookledger_query.written import Written
 
 _PAYLOADS_AT_ONCE = 32
 
 
-async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> None:
+async def write(model: ReadModel, writes: Writes, forgetting: Forgetting, written: Written) -> None:
+    async def insert(table: Table, new_rows: list[Document]) -> list[int]:
+        if not (repeats := await insert_new(table.of(model), new_rows)):
+            written.inserted(table, new_rows)
+        return repeats
+
     at_ms = now_ms()
     messages = [
         row if rows.has_payload(row, at_ms) else rows.without_payload(row)
@@ -35,22 +42,23 @@ async def write(model: ReadModel, writes: Writes, forgetting: Forgetting) -> Non
     ]
     new = [fresh for fresh in writes.fresh if not forgetting.has_erased(fresh.row)]
     # In this order, so that a reader of a delivery finds its message and its attempts.
-    await insert_new(model.messages, messages)
+    await insert(MESSAGES, messages)
     attempts = [row for fresh in new for row in _advance(fresh.row, fresh.steps)]
-    await insert_new(model.attempts, attempts)
-    for index in await insert_new(model.deliveries, [fresh.row for fresh in new]):
+    await insert(ATTEMPTS, attempts)
+    for index in await insert(DELIVERIES, [fresh.row for fresh in new]):
         writes.steps[new[index].row["_id"]] += new[index].steps
     late = await _insert_missing(model, writes.steps, forgetting)
     moved, later_attempts = await _update(model, writes.steps, forgetting)
+    written.changed(OF_TABLE[DELIVERIES], moved)
     refusals = list(filterfalse(forgetting.has_erased, map(refusal_row, writes.refusals)))
     await insert_new(model.refusals, await without_lost_payloads(model, refusals))
-    written = {
+    touched = {
         REFUSALS: refusals,
         MESSAGES: messages,
         DELIVERIES: [fresh.row for fresh in new] + late + moved,
         ATTEMPTS: attempts + later_attempts,
     }
-    await note(model, {table: map(itemgetter("_id"), each) for table, each in written.items()})
+    await note(model, {table: map(itemgetter("_id"), each) for table, each in touched.items()})
     await _expunge(model, writes.payloads, writes.responses)
 
 

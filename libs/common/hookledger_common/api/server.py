@@ -45,7 +45,7 @@ async def run_service(runtime: Runtime, app: ASGIApp, work: Loop) -> None:
 
     async def run() -> None:
         async with runtime.running():
-            _calm_the_collector()
+            calm_the_collector()
             await work()
             await serving
 
@@ -73,7 +73,7 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
 
 
-def _calm_the_collector() -> None:
+def calm_the_collector() -> None:
     """Nearly all that a request makes is freed by reference counting, so collect seldom."""
     gc.collect()
     gc.freeze()

@@ -65,5 +65,9 @@ async def noting(model: ReadModel, table: Table, ids: Iterable[str]) -> AsyncIte
     await model.recounts.replace_one({"_id": early.inserted_id}, {"due": 0, **ticks}, upsert=True)
 
 
+def tick_of(id_: str) -> int:
+    return time_of(id_) // _TICK_MS * _TICK_MS
+
+
 def _ticks(ids: Iterable[str]) -> list[int]:
-    return list({time_of(id_) // _TICK_MS * _TICK_MS for id_ in ids})
+    return list(set(map(tick_of, ids)))

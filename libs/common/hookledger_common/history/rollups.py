@@ -104,12 +104,17 @@ class Rollups:
         found = self._rows.aggregate(stages, hint=dict(index), maxTimeMS=SCAN_MS, batchSize=10_000)
         return add({}, ((self.tally.cell_of(g["_id"]), g["n"]) for g in await found.to_list(None)))
 
-    async def scan_if_small(self, node: Node) -> Cells | None:
-        """None if it has too many rows, and can be split.
+    async def scan_if_small(self, node: Node, known: Cells) -> Cells | None:
+        """None if it has too many rows, and can be split. `known` counts some of them, or all.
 
         A step to the next series in their index costs about as much as fetching a row, and
         counting within a series much less. So that index is used where rows outnumber series.
         """
+        if total := sum(known.values()):
+            if total > _MOST_ROWS and node.level < LEAVES:
+                return None
+            if await self._size(node.period, total) == total:
+                return known
         if (size := await self._size(node.period, _FEW_ROWS)) <= _FEW_ROWS:
             return await self.scan(node.period) if size else {}
         series = await self._series_count()

@@ -4,8 +4,9 @@ A tally counts one table's rows by cell. A cell is a series with something in it
 delivery's state, or how long an attempt took.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from hookledger_common.history.rows import STATUSES
@@ -30,6 +31,10 @@ class Tally:
     group: Any
     """The `_id` of a `$group`."""
     cell_of: Callable[[Any], int]
+
+    def cells_of(self, rows: list[Document]) -> Iterator[int]:
+        groups = map(itemgetter(self.group[1:]), rows) if isinstance(self.group, str) else rows
+        return map(self.cell_of, groups)
 
 
 def split_cell(cell: int) -> tuple[int, int]:
