@@ -41,13 +41,13 @@ class Settings(BaseSettings):
     encryption_key: SecretStr = Field(
         min_length=32, description="Random text that encrypts the `config` topic."
     )
-    public_url: str | None = Field(
-        None, description="Where users reach Hookledger. Defaults to the request's host."
-    )
+    public_url: str | None = Field(None, description="Where users reach Hookledger, for links.")
     peers: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field(
         [], description="Base URLs of services whose health and metrics this one includes."
     )
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="Or debug, warning or error."
+    )
 
     kafka_bootstrap: str = Field(description="Kafka brokers, as `host:port,host:port`.")
     topic_prefix: str = Field(
@@ -61,7 +61,9 @@ class Settings(BaseSettings):
         10, gt=0, description="How long a silent replica keeps its partitions."
     )
     mongo_url: SecretStr = Field(description="MongoDB connection string.")
-    mongo_database: str = "hookledger"
+    mongo_database: str = Field(
+        "hookledger", description="The database that holds the collections."
+    )
     retention_days: float = Field(
         14, gt=0, allow_inf_nan=False, description="Kafka keeps records three days longer."
     )
@@ -96,12 +98,12 @@ class Settings(BaseSettings):
     )
     digest_period_seconds: int = Field(86_400, ge=1, description="What one email covers.")
 
-    max_payload_bytes: int = Field(MIB, ge=1)
-    max_json_depth: int = Field(128, ge=1)
-    max_batch_messages: int = Field(1000, ge=1)
-    max_batch_bytes: int = Field(16 * MIB, ge=1)
-    max_url_bytes: int = Field(8192, ge=1)
-    max_endpoints_per_app: int = Field(1000, ge=1)
+    max_payload_bytes: int = Field(MIB, ge=1, description="A payload past it gets a 413.")
+    max_json_depth: int = Field(128, ge=1, description="How deep a payload may nest.")
+    max_batch_messages: int = Field(1000, ge=1, description="Messages in one batch.")
+    max_batch_bytes: int = Field(16 * MIB, ge=1, description="The body of one batch.")
+    max_url_bytes: int = Field(8192, ge=1, description="An endpoint's URL.")
+    max_endpoints_per_app: int = Field(1000, ge=1, description="Endpoints in one app.")
 
 
 class StartupError(Exception):

@@ -18,6 +18,7 @@ FULL = 4096
 STRIKES = 3
 PROMPT_S = 1.0
 IDLE_S = 60.0
+_DOUBT_S = 0.1
 
 # How full the process may be when a lane takes another slot. Endpoints that hang stop at the
 # lower ceilings, so there is always room for one that answers.
@@ -26,6 +27,8 @@ _PROMPT_CEILING = 6 / 8
 _FIRST_SLOT_CEILING = 7 / 8
 _RESERVED_CEILING = 1.0
 _RESERVED_SLOTS = 4
+_SILENT_STARTS = 96
+"""Beyond their first slots, between sweeps. Each opens a connection, which is slow work."""
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +52,9 @@ class Lane:
 
     def pace(self, now: float) -> float:
         """The attempts a second that it is getting through."""
+        if not self.mean_s:
+            # Nothing has ended yet, so it has the benefit of the doubt, briefly.
+            return FULL if now - self.moved_at < _DOUBT_S else 0
         return self.running / max(self.mean_s, now - self.moved_at, 1e-3)
 
     def take(self) -> Job:
@@ -76,6 +82,7 @@ class Lanes:
         self, capacity: int, begin: Callable[[Job, Lane], int], defer: Callable[[Job], None]
     ) -> None:
         self._capacity = capacity
+        self._silent_starts = 0
         self.running = 0
         self.queued = 0
         self._held_until = float("inf")
@@ -113,7 +120,7 @@ class Lanes:
         lane.running -= 1
         self.running -= job.load
         lane.moved_at = now
-        lane.mean_s += (took_s - lane.mean_s) / 8
+        lane.mean_s += (max(took_s, 1e-3) - lane.mean_s) / 8
         if not struggling:
             lane.answered_at = now
         if struggling or lane.strikes or lane.narrowed_to:
@@ -124,6 +131,7 @@ class Lanes:
         """Call several times a second. It starts what found no room, and defers what has waited."""
         if now > self._held_until:
             return
+        self._silent_starts = 0
         for lane in list(self._waiting):
             self._pump(lane, now)
             keep = lane.pace(now) if self.queued > CROWDED else float("inf")
@@ -160,8 +168,11 @@ class Lanes:
             return False
         if now - lane.answered_at < PROMPT_S:
             ceiling = _RESERVED_CEILING if lane.running < _RESERVED_SLOTS else _PROMPT_CEILING
+        elif not lane.running:
+            ceiling = _FIRST_SLOT_CEILING
         else:
-            ceiling = _SILENT_CEILING if lane.running else _FIRST_SLOT_CEILING
+            self._silent_starts += 1
+            ceiling = _SILENT_CEILING * (self._silent_starts <= _SILENT_STARTS)
         return self.running < ceiling * self._capacity
 
     def _pump(self, lane: Lane, now: float) -> None:

@@ -1,5 +1,6 @@
 """Writes the read model. Writing the same thing twice changes nothing."""
 
+from functools import partial
 from itertools import filterfalse
 from operator import itemgetter
 from typing import cast
@@ -29,11 +30,7 @@ _PAYLOADS_AT_ONCE = 32
 
 
 async def write(model: ReadModel, writes: Writes, forgetting: Forgetting, written: Written) -> None:
-    async def insert(table: Table, new_rows: list[Document]) -> list[int]:
-        if not (repeats := await insert_new(table.of(model), new_rows)):
-            written.inserted(table, new_rows)
-        return repeats
-
+    insert = partial(_insert, model, written)
     at_ms = now_ms()
     messages = [
         row if rows.has_payload(row, at_ms) else rows.without_payload(row)
@@ -48,7 +45,7 @@ async def write(model: ReadModel, writes: Writes, forgetting: Forgetting, writte
     for index in await insert(DELIVERIES, [fresh.row for fresh in new]):
         writes.steps[new[index].row["_id"]] += new[index].steps
     late = await _insert_missing(model, writes.steps, forgetting)
-    moved, later_attempts = await _update(model, writes.steps, forgetting)
+    moved, later_attempts = await _update(model, writes.steps, forgetting, written)
     written.changed(OF_TABLE[DELIVERIES], moved)
     refusals = list(filterfalse(forgetting.has_erased, map(refusal_row, writes.refusals)))
     await insert_new(model.refusals, await without_lost_payloads(model, refusals))
@@ -90,8 +87,16 @@ async def _insert_missing(
     return kept
 
 
+async def _insert(
+    model: ReadModel, written: Written, table: Table, new_rows: list[Document]
+) -> list[int]:
+    if not (repeats := await insert_new(table.of(model), new_rows)):
+        written.inserted(table, new_rows)
+    return repeats
+
+
 async def _update(
-    model: ReadModel, steps: dict[str, Steps], forgetting: Forgetting
+    model: ReadModel, steps: dict[str, Steps], forgetting: Forgetting, written: Written
 ) -> tuple[list[Document], list[Document]]:
     """Returns the deliveries that may have changed state, and the attempts that were written.
 
@@ -112,7 +117,7 @@ async def _update(
         if row["position"] > before:
             older = {"_id": row["_id"], "position": {"$lt": row["position"]}}
             replacements.append(ReplaceOne(older, row))
-    await insert_new(model.attempts, attempts)
+    await _insert(model, written, ATTEMPTS, attempts)
     if replacements:
         await model.deliveries.bulk_write(replacements, ordered=False)
     return moved, attempts

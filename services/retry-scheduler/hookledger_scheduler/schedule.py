@@ -22,7 +22,7 @@ from hookledger_common.events import (
 )
 from hookledger_common.ids import delivery_id
 from hookledger_common.kafka.group import DISPATCHER, Lease
-from hookledger_common.kafka.records import DELIVERIES
+from hookledger_common.kafka.records import DELIVERIES, RECORD_BYTES
 from hookledger_common.kafka.writer import Writer
 from hookledger_common.runtime import Runtime
 from hookledger_common.tasks import finishing
@@ -56,6 +56,7 @@ class Schedule:
         self._pacing = Pacing()
         self._sweeps = Sweeps(runtime, lease.partition)
         self._switched_off = False
+        self._behind = False
 
     async def run(self) -> None:
         self._runtime.feed.listeners.append(self._note)
@@ -93,9 +94,10 @@ class Schedule:
 
     async def _turn(self, fold: Fold, *, released: bool) -> None:
         wait_s = self._pacing.rest_ms(now_ms()) / 1000
-        if not (released or self._pacing.busy):
+        if not (released or self._pacing.busy or self._behind):
             await asyncio.sleep(min(wait_s, _REST_S))
         records = await fold.cursor.poll(0.001 if released else wait_s)
+        self._behind = sum(len(record.value) for record in records) > RECORD_BYTES
         at_ms = now_ms()
         for record in records:
             for event in fold.read(record):

@@ -1,6 +1,7 @@
 """Reads the history: messages, deliveries and attempts. It leaves out what is gone."""
 
 from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 from functools import partial
 
 from hookledger_common.clock import now_ms
@@ -8,10 +9,12 @@ from hookledger_common.errors import NotFound
 from hookledger_common.history.finder import Finder, Wanted
 from hookledger_common.history.forgetting import Forgetting, accepted_at
 from hookledger_common.history.paging import Paging, every_page
+from hookledger_common.history.rows import STATUSES
 from hookledger_common.history.search import Period, Search
 from hookledger_common.history.tables import (
     ATTEMPTS,
     BY_APP,
+    BY_ENDPOINT,
     BY_ID,
     BY_TAG,
     DELIVERIES,
@@ -92,6 +95,9 @@ class History:
             where, index = where | {"app": search.app}, BY_TAG
         elif search == Search(search.app, period=search.period):
             index = BY_APP if table is MESSAGES else None if search.app else BY_ID
+        elif table is DELIVERIES and search.endpoint and _is_of_one_endpoint(search):
+            where.setdefault("status", {"$in": list(STATUSES)})
+            where, index = where | {"endpoint": search.endpoint}, BY_ENDPOINT
         if search.tag:
             where |= {"tags": search.tag} | _selection(search)
         matches = search.test(self.config)
@@ -131,6 +137,12 @@ class History:
             if is_recent or await self.deliveries_of(row["_id"]):
                 return row
         return None
+
+
+def _is_of_one_endpoint(search: Search) -> bool:
+    """Whether it asks for no more than the index of endpoints and statuses holds."""
+    plain = Search(search.app, search.endpoint, period=search.period, statuses=search.statuses)
+    return replace(search, without_jobs=False) == plain
 
 
 def _selection(search: Search) -> Document:
