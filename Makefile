@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo up test test-sdks faults fuzz lint bench lock
+.PHONY: install demo up test test-slow test-sdks faults fuzz lint bench lock
 
 install: .venv/installed
 
@@ -19,7 +19,10 @@ up: install
 test: install
 	$(BIN)/pytest $(ARGS)
 
-# The long_ files are too slow for `make test`, which does not collect them.
+# `make test` collects neither the slow_ files nor the long_ ones, and so stays within five minutes.
+test-slow: install
+	$(BIN)/pytest $(ARGS) tests/faults/slow_*.py
+
 faults: install
 	FAULT_SEED=$(SEED) $(BIN)/pytest --capture=no $(ARGS) tests/faults/long_*.py
 
