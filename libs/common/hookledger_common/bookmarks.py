@@ -3,10 +3,8 @@
 import secrets
 from typing import Any
 
-from pymongo import ReturnDocument
-
 from hookledger_common.errors import Unavailable
-from hookledger_common.mongo import Collection, Document
+from hookledger_common.mongo import Collection, Document, server_process
 
 
 class Bookmark:
@@ -16,22 +14,32 @@ class Bookmark:
         self._collection = collection
         self._partition = partition
         self._owner = secrets.token_hex(8)
+        self._server: set[object] = set()
 
     async def take(self) -> Document:
         """What the last owner saved. It has no offsets if there was none."""
-        return await self._update({}, {"owner": self._owner}, upsert=True)
+        before = await self._update({}, {"owner": self._owner}, upsert=True)
+        self._server = server_process(self._collection)
+        return before or {}
 
     async def save(self, **fields: Any) -> Document:
-        """Raises `Unavailable` if the fold must start again from what MongoDB now holds."""
-        return await self._update({"owner": self._owner}, fields, upsert=False)
-
-    async def _update(self, condition: Document, fields: Document, *, upsert: bool) -> Document:
-        saved: Document | None = await self._collection.find_one_and_update(
-            {"_id": self._partition, **condition},
-            {"$set": fields},
-            upsert=upsert,
-            return_document=ReturnDocument.AFTER,
-        )
-        if saved is None:
+        """Returns it as it was. Raises `Unavailable` if the fold must start again from MongoDB."""
+        before = await self._update({"owner": self._owner}, fields, upsert=False)
+        if before is None:
             raise Unavailable("MongoDB was emptied, or another replica took the partition.")
-        return saved
+        # A killed server can lose its last acknowledged writes, journalled or not, and the driver
+        # can reconnect without an error. Only the bookmark that survived is sure of its data.
+        if server_process(self._collection) != self._server:
+            await self._collection.replace_one(
+                {"_id": self._partition, "owner": self._owner}, before
+            )
+            raise Unavailable("MongoDB was restarted, or has another primary.")
+        return before
+
+    async def _update(
+        self, condition: Document, fields: Document, *, upsert: bool
+    ) -> Document | None:
+        before: Document | None = await self._collection.find_one_and_update(
+            {"_id": self._partition, **condition}, {"$set": fields}, upsert=upsert
+        )
+        return before

@@ -70,6 +70,12 @@ class Mongo:
         self._client.close()
 
 
+def server_process(collection: Collection) -> set[object]:
+    """Names the process that takes writes, as the driver last saw it. It asks nothing."""
+    servers = collection.database.client.topology_description.known_servers
+    return {each.topology_version["processId"] for each in servers if each.is_writable}
+
+
 async def insert_new(collection: Collection, documents: Sequence[Document]) -> list[int]:
     """Inserts those whose `_id` is free, and returns the indexes of the rest."""
     try:

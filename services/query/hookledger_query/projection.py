@@ -23,7 +23,7 @@ SERVICE = "query"
 
 _WRITE_BYTES = 4 * 1024 * 1024
 _HOLD_MS = 10_000
-_HOLD_AT_MOST = 100_000
+_HOLD_AT_MOST = 60_000
 _HOLD_AT_LEAST = 64
 """Fewer than this are written at once: the updates cost little, and readers need not wait."""
 # The least that a turn of up to so many bytes takes. Its round trips cost the same for any size.

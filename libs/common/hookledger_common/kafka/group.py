@@ -161,4 +161,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
 def _describe(error: Exception) -> str:
     """A driver's own text names hosts, and health is open to all."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
     return str(error) if isinstance(error, Unavailable) else type(error).__name__
