@@ -72,7 +72,8 @@ class Mongo:
 
 def server_process(collection: Collection) -> set[object]:
     """Names the process that takes writes, as the driver last saw it. It asks nothing."""
-    servers = collection.database.client.topology_description.known_servers
+    client: Any = collection.database.client
+    servers = client.topology_description.known_servers
     return {each.topology_version["processId"] for each in servers if each.is_writable}
 
 
